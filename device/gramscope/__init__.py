@@ -1,0 +1,34 @@
+"""Classify bacteria in Gram-stained microscope images.
+
+>>> model = gramscope.load("model.gsm")
+>>> model.classify("field.tif").label
+"""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from gramscope.errors import BundleError, GramscopeError, ImageError
+
+if TYPE_CHECKING:
+    from gramscope.model import Model, load
+    from gramscope.reading.result import Result
+
+__all__ = ["BundleError", "GramscopeError", "ImageError", "Model", "Result", "load"]
+
+# These libraries read their switches on import, and every package of ours imports this one first.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+_MODULE_OF = {
+    "Model": "gramscope.model",
+    "load": "gramscope.model",
+    "Result": "gramscope.reading.result",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Deferred, so that commands which never touch an image start without OpenCV.
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'gramscope' has no attribute {name!r}")
+    return getattr(import_module(_MODULE_OF[name]), name)

@@ -1,0 +1,1 @@
+"""The `.gsm` file: a model with everything needed to run and check it."""

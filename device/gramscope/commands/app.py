@@ -1,0 +1,95 @@
+"""The command table. A command's module is imported only when that command is used."""
+
+import sys
+from importlib import import_module
+from typing import Annotated, Any, NamedTuple
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+from gramscope.errors import GramscopeError
+
+
+class _Entry(NamedTuple):
+    target: str
+    """`module:name` of a function, or of a `typer.Typer` for a command with subcommands."""
+    summary: str
+    extra: str | None = None
+
+
+_COMMANDS = {
+    "train": _Entry(
+        "gramscope_training.commands.train:train", "Train a model on labelled images.", "train"
+    ),
+    "export": _Entry(
+        "gramscope_export.command:export", "Quantize a run and write its bundle.", "train"
+    ),
+    "evaluate": _Entry(
+        "gramscope_training.commands.evaluate:evaluate",
+        "Measure a bundle on labelled images.",
+        "train",
+    ),
+    "classify": _Entry("gramscope.commands.classify:classify", "Classify image files or folders."),
+}
+
+
+class _LazyGroup(TyperGroup):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        # Enough for --help and for suggestions after a typing mistake.
+        for name, entry in _COMMANDS.items():
+            self.commands[name] = TyperCommand(name, help=entry.summary)
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if args[0] in _COMMANDS:
+            self.commands[args[0]] = _load(args[0])
+        return super().resolve_command(ctx, args)
+
+
+def _load(name: str) -> Any:
+    entry = _COMMANDS[name]
+    module, attribute = entry.target.split(":")
+    try:
+        target = getattr(import_module(module), attribute)
+    except ModuleNotFoundError as error:
+        if entry.extra is None:
+            raise
+        raise GramscopeError(
+            f"`gramscope {name}` needs the [{entry.extra}] extra ({error.name} is missing). "
+            f"In Gramscope's folder, run: pip install '.[{entry.extra}]'"
+        ) from error
+    if isinstance(target, typer.Typer):
+        return typer.main.get_group(target)
+    single = typer.Typer(add_completion=False)
+    single.command(name)(target)
+    return typer.main.get_command(single)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"gramscope {version('gramscope')}")
+        raise typer.Exit
+
+
+app = typer.Typer(
+    cls=_LazyGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Classify bacteria beside the microscope."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="gramscope")
+    except (GramscopeError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2)

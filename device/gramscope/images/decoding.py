@@ -1,0 +1,120 @@
+"""The one decoder: an image file as microscope software saves it, to 8-bit RGB."""
+
+import io
+import os
+import stat
+import warnings
+from pathlib import Path
+from typing import TypeAlias
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from gramscope.errors import ImageError
+
+Pixels: TypeAlias = NDArray[np.uint8]
+
+MAX_PIXELS = 150_000_000
+MAX_SIDE_PX = 32_768
+MIN_SIDE_PX = 32
+MAX_FILE_BYTES = 1_500_000_000
+
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF")
+_SENSOR_BITS = (8, 10, 12, 14, 16)
+_TIFF_MAX_SAMPLE_TAGS = (281, 341)
+_TOO_LARGE = (
+    f"the limit is {MAX_PIXELS // 10**6} megapixels and {MAX_SIDE_PX} px a side; "
+    "export it as separate fields"
+)
+
+# Both libraries would print about files that we report on ourselves.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
+cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+
+
+def read_image(path: str | os.PathLike[str]) -> Pixels:
+    """Decode a file to upright RGB of shape (height, width, 3). Raises `ImageError`."""
+    return decode_image(read_image_bytes(Path(path)))
+
+
+def read_image_bytes(path: Path) -> bytes:
+    """A file's content, if it can be an image. Raises `ImageError`."""
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise ImageError("this is not a file; give the path of an image")
+        if status.st_size > MAX_FILE_BYTES:
+            raise ImageError(
+                f"the file is over {MAX_FILE_BYTES / 1e9:g} GB; export it as separate fields"
+            )
+        return path.read_bytes()
+    except OSError as error:
+        raise ImageError(
+            f"the file can't be read ({error.strerror}); check its path and permissions"
+        ) from error
+
+
+def decode_image(content: bytes) -> Pixels:
+    """Decode a file's bytes as `read_image` does. Raises `ImageError`."""
+    stated_maximum = _check_header(content)
+    damaged = "the image is truncated or damaged; copy or export it again"
+    try:
+        pixels = cv2.imdecode(
+            np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH
+        )
+    except cv2.error as error:
+        raise ImageError(damaged) from error
+    if pixels is None:
+        raise ImageError(damaged)
+    return to_8_bits(pixels, stated_maximum)
+
+
+def to_8_bits(pixels: NDArray[np.generic], stated_maximum: int = 0) -> Pixels:
+    """Keep the top 8 of the bits that the sensor filled.
+
+    That depth is the smallest of 8, 10, 12, 14 and 16 bits that holds both the brightest
+    sample and the file's stated maximum.
+    """
+    if pixels.dtype == np.uint8:
+        return np.asarray(pixels, np.uint8)
+    if pixels.dtype != np.uint16:
+        raise ImageError(f"the image holds {pixels.dtype} samples; save it with 8 or 16 bits")
+    samples = np.asarray(pixels, np.uint16)
+    brightest = max(int(samples.max()), stated_maximum)
+    bits = next(bits for bits in _SENSOR_BITS if brightest < 1 << bits)
+    narrowed = np.empty(samples.shape, np.uint8)
+    np.right_shift(samples, bits - 8, out=narrowed, casting="unsafe")
+    return narrowed
+
+
+def check_size(width: int, height: int) -> None:
+    """Raise `ImageError` for a frame outside the stated limits."""
+    if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE_PX:
+        raise ImageError(f"the image is {width}×{height} px: {_TOO_LARGE}")
+    if min(width, height) < MIN_SIDE_PX:
+        raise ImageError(
+            f"the image is {width}×{height} px, under the {MIN_SIDE_PX} px a side that can hold "
+            "a cell; use the full-size original"
+        )
+
+
+def _check_header(content: bytes) -> int:
+    """Refuse what must not be decoded. Returns the TIFF's stated maximum sample, or 0."""
+    try:
+        header = Image.open(io.BytesIO(content), formats=_FORMATS)
+    except Image.DecompressionBombError as error:
+        raise ImageError(f"the image is too large: {_TOO_LARGE}") from error
+    except (OSError, ValueError) as error:
+        raise ImageError(
+            "the file is truncated or is not a JPEG, PNG, BMP or TIFF image; "
+            "copy or export it again"
+        ) from error
+    check_size(*header.size)
+    tags = getattr(header, "tag_v2", {})
+    stated = [np.ravel(tags[tag]) for tag in _TIFF_MAX_SAMPLE_TAGS if tag in tags]
+    return int(
+        max((v for vs in stated if vs.dtype.kind in "iuf" for v in vs if v < 2**16), default=0)
+    )

@@ -1,0 +1,17 @@
+"""The base of everything stored or sent as JSON."""
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+
+class Record(BaseModel):
+    """Immutable and finite. Unknown keys are dropped, so a later release may add some."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+def explain(error: ValidationError) -> str:
+    """One line naming each bad key and what it should hold."""
+    return "; ".join(
+        f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")
+        for problem in error.errors()[:5]
+    )

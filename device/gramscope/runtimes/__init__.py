@@ -1,0 +1,1 @@
+"""Engines that run a bundle's networks, and the choice between them."""

@@ -1,0 +1,1 @@
+"""Turns a training run into a bundle: ONNX, quantization and the gates."""

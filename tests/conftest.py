@@ -1,0 +1,53 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_home(tmp_path_factory):
+    """Keeps caches and remembered splits out of the developer's own."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GRAMSCOPE_CACHE_DIR", str(home / "cache"))
+        patch.setenv("XDG_STATE_HOME", str(home / "state"))
+        patch.setenv("COLUMNS", "200")
+        yield
+
+
+@pytest.fixture(scope="session")
+def need():
+    """Skips a test whose requirement is absent, except in CI, where that is a failure."""
+
+    def check(present, what):
+        if not present:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def shared_data(need):
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    need(folder.is_dir(), "the real images in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Runs the real command in its own process and checks its exit status."""
+
+    def run(*arguments, status=0, timeout=600, **options):
+        command = [sys.executable, "-m", "gramscope", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
+        assert done.returncode == status, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    return run
