@@ -1,0 +1,7 @@
+"""A simulated microscope for the demo and the tests. Its images say nothing about accuracy."""
+
+from gramscope.simulator.cells import SPECIES
+from gramscope.simulator.smear import draw_field
+from gramscope.simulator.training_set import write_training_set
+
+__all__ = ["SPECIES", "draw_field", "write_training_set"]
