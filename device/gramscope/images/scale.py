@@ -1,14 +1,21 @@
-"""The `scale.json` file that states µm per pixel for the images beside it."""
+"""µm per pixel: the `scale.json` that states it for a folder, and resizing a frame to suit."""
 
 from pathlib import Path
 
+import cv2
+import numpy as np
 from pydantic import PositiveFloat, ValidationError
 
 from gramscope.errors import ImageError
+from gramscope.images.decoding import Pixels, check_size
 from gramscope.records import Record, explain
 from gramscope.storage import write_atomically
 
 SCALE_FILE = "scale.json"
+
+_SAME_SCALE = 0.02
+_MAX_ENLARGEMENT = 2.0
+"""Networks halve a frame, so enlarging by up to this much invents no detail that they use."""
 
 
 class _Scale(Record):
@@ -32,3 +39,23 @@ def read_scale(folder: Path) -> float | None:
 def write_scale(folder: Path, um_per_pixel: float) -> None:
     scale = _Scale(um_per_pixel=um_per_pixel)
     write_atomically(folder / SCALE_FILE, scale.model_dump_json().encode())
+
+
+def rescale(frame: Pixels, um_per_pixel: float | None, wanted: float | None) -> Pixels:
+    """Resize `frame` to `wanted` µm per pixel, if both scales are known. Raises `ImageError`."""
+    if um_per_pixel is None or wanted is None:
+        return frame
+    if not um_per_pixel > 0:
+        raise ImageError(f"µm per pixel must be above 0, not {um_per_pixel}")
+    zoom = um_per_pixel / wanted
+    if zoom > _MAX_ENLARGEMENT + _SAME_SCALE:
+        raise ImageError(
+            f"the image is too coarse: {um_per_pixel:g} µm per pixel, where this model needs "
+            f"{wanted * _MAX_ENLARGEMENT:g} or finer; use a stronger objective or a finer camera"
+        )
+    if abs(zoom - 1) <= _SAME_SCALE:
+        return frame
+    width, height = round(frame.shape[1] * zoom), round(frame.shape[0] * zoom)
+    check_size(width, height)
+    resampling = cv2.INTER_CUBIC if zoom > 1 else cv2.INTER_AREA
+    return np.asarray(cv2.resize(frame, (width, height), interpolation=resampling), np.uint8)

@@ -1,0 +1,105 @@
+"""Reading and writing the ZIP archive that a bundle is."""
+
+import hashlib
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from gramscope.bundle.manifest import FORMAT_VERSION, Manifest
+from gramscope.errors import BundleError
+from gramscope.records import Record, explain
+from gramscope.storage import atomic_write
+
+MAX_BUNDLE_BYTES = 2_000_000_000
+"""Holds for the file and for its contents unpacked."""
+
+_MANIFEST = "manifest.json"
+_MAX_MANIFEST_BYTES = 32_000_000
+_WORTH_DEFLATING_BYTES = 8_000_000
+_REMEDY = "copy it again, or make a new one with `gramscope export`"
+
+
+class _Versioned(Record):
+    format_version: int
+
+
+@dataclass(frozen=True)
+class Bundle:
+    path: Path
+    sha256: str
+    manifest: Manifest
+
+    def read(self, name: str) -> bytes:
+        """One file of the bundle, checked against its hash. Raises `BundleError`."""
+        with _opened(self.path) as archive:
+            content = _read_member(archive, name, MAX_BUNDLE_BYTES)
+        if hashlib.sha256(content).hexdigest() != self.manifest.files.get(name):
+            raise BundleError(f"{self.path} is damaged: {name} doesn't match its hash; {_REMEDY}")
+        return content
+
+
+def read_bundle(path: str | os.PathLike[str]) -> Bundle:
+    """Open a bundle and check its manifest. Raises `BundleError`."""
+    path = Path(path).absolute()
+    with _opened(path) as archive:
+        text = _read_member(archive, _MANIFEST, _MAX_MANIFEST_BYTES)
+    try:
+        if (version := _Versioned.model_validate_json(text).format_version) > FORMAT_VERSION:
+            raise BundleError(
+                f"{path} has format {version} and this Gramscope reads up to {FORMAT_VERSION}; "
+                "upgrade Gramscope"
+            )
+        manifest = Manifest.model_validate_json(text)
+    except ValidationError as error:
+        raise BundleError(f"{path} has a bad manifest ({explain(error)}); {_REMEDY}") from error
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return Bundle(path, digest.hexdigest(), manifest)
+
+
+def write_bundle(path: Path, manifest: Manifest, files: Mapping[str, bytes]) -> None:
+    """Write `files` and a manifest that lists their hashes."""
+    if (size := sum(map(len, files.values()))) > MAX_BUNDLE_BYTES:
+        raise BundleError(
+            f"the bundle would be {size / 1e9:.1f} GB, over the limit of "
+            f"{MAX_BUNDLE_BYTES / 1e9:g} GB; export fewer variants with --variant"
+        )
+    hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    text = manifest.model_copy(update={"files": hashes}).model_dump_json(indent=1)
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, content in {_MANIFEST: text.encode(), **files}.items():
+            # Large networks shrink little, and inflating them would slow every start.
+            small = len(content) < _WORTH_DEFLATING_BYTES
+            archive.writestr(name, content, zipfile.ZIP_DEFLATED if small else zipfile.ZIP_STORED)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
+    if not path.is_file():
+        raise BundleError(f"{path} is not a file; give a .gsm file written by `gramscope export`")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            unpacked = sum(member.file_size for member in archive.infolist())
+            if max(unpacked, path.stat().st_size) > MAX_BUNDLE_BYTES:
+                raise BundleError(f"{path} is over the limit of {MAX_BUNDLE_BYTES / 1e9:g} GB")
+            yield archive
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, ValueError, RuntimeError) as error:
+        raise BundleError(f"{path} can't be read as a bundle ({error}); {_REMEDY}") from error
+
+
+def _read_member(archive: zipfile.ZipFile, name: str, max_bytes: int) -> bytes:
+    member = archive.getinfo(name)
+    if member.file_size > max_bytes:
+        raise ValueError(f"{name} is over {max_bytes} bytes")
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{name} is neither stored nor deflated")
+    with archive.open(member) as file:
+        return file.read(member.file_size)

@@ -1,0 +1,38 @@
+"""Checks that a runtime, on this machine, gives the answers that export stored."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from gramscope.bundle.manifest import Expected
+from gramscope.images.decoding import decode_image
+from gramscope.reading.reader import Reader
+
+_LOGIT_TOLERANCE = 0.1
+"""As a part of the widest spread between the stored logits of any one image."""
+
+
+def answer(reader: Reader, name: str, image: bytes) -> Expected:
+    """What `reader` makes of one encoded image."""
+    view = reader.look(decode_image(image))
+    result = reader.interpret(view, name)
+    logits = np.nan_to_num(view.logits.mean(axis=0), nan=1e9).round(3).tolist()
+    return Expected(image=name, outcome=result.outcome, label=result.label, logits=logits)
+
+
+def run_self_test(
+    reader: Reader, cases: Sequence[Expected], read_file: Callable[[str], bytes]
+) -> list[str]:
+    """A line for each case that came out differently."""
+    tolerance = _LOGIT_TOLERANCE * max(np.ptp(case.logits) for case in cases)
+    problems = []
+    for case in cases:
+        got = answer(reader, case.image, read_file(case.image))
+        drift = np.abs(np.subtract(got.logits, case.logits)).max()
+        if (got.outcome, got.label) != (case.outcome, case.label):
+            problems.append(
+                f"{case.image} gave {got.label or got.outcome}, not {case.label or case.outcome}"
+            )
+        elif drift > tolerance:
+            problems.append(f"{case.image} gave logits off by {drift:.2f}, over {tolerance:.2f}")
+    return problems

@@ -1,0 +1,130 @@
+"""`gramscope classify`."""
+
+import csv
+import hashlib
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gramscope.commands.options import ModelPath, RuntimeName, UmPerPixel, VariantOption
+from gramscope.commands.terminal import err, out, with_progress
+from gramscope.errors import GramscopeError
+from gramscope.images.decoding import read_image
+from gramscope.images.finding import find_images
+from gramscope.model import load
+from gramscope.reading.result import Result
+from gramscope.storage import atomic_write
+
+_CSV_COLUMNS = ("source", "outcome", "label", "confidence", "morphotype", "focus", "detail")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_STYLES = {"identified": "green", "mixed": "cyan", "error": "red", "blank": "dim"}
+
+
+def classify(
+    model_path: ModelPath,
+    paths: Annotated[list[Path], typer.Argument(help="Image files or folders.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON line an image.")] = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print a CSV row an image.")] = False,
+    overlay: Annotated[
+        Path | None, typer.Option(help="Write each image here with its patch calls drawn on.")
+    ] = None,
+    um_per_pixel: UmPerPixel = None,
+    runtime: RuntimeName = "auto",
+    variant: VariantOption = None,
+) -> None:
+    """Classify image files or folders. Exits with 1 if any file could not be read."""
+    if as_json and as_csv:
+        raise GramscopeError("choose one of --json and --csv")
+    files = _list_files(paths, overlay)
+    model = load(model_path, runtime=runtime, variant=variant)
+    if model.note:
+        err.print(model.note, style="yellow")
+    results: Iterable[Result] = model.classify_files(files, um_per_pixel=um_per_pixel)
+    if overlay:
+        results = _with_overlays(results, files, overlay)
+    results = with_progress(results, "Classifying", len(files))
+    if as_json:
+        results = _print_json(results)
+    else:
+        results = _print_csv(results) if as_csv else _print_table(results, files)
+    if failures := sum(result.outcome == "error" for result in results):
+        err.print(f"{failures} of {len(files)} files could not be classified.", style="red")
+        raise typer.Exit(1)
+
+
+def _list_files(paths: list[Path], overlay: Path | None) -> list[Path]:
+    files = []
+    for path in paths:
+        if not path.is_dir():
+            files.append(path)
+            continue
+        found = [file for file in find_images(path) if not (overlay and _is_overlay(file))]
+        if not found:
+            raise GramscopeError(f"{path} holds no JPEG, PNG, BMP or TIFF images; check the path")
+        files += found
+    return files
+
+
+def _is_overlay(file: Path) -> bool:
+    return file.name.endswith(".overlay.jpg")
+
+
+def _with_overlays(results: Iterable[Result], files: list[Path], folder: Path) -> Iterator[Result]:
+    from gramscope.reading.overlay import draw_overlay
+
+    taken = set()
+    for file, result in zip(files, results, strict=True):
+        if result.outcome != "error":
+            name = file.stem
+            if name.casefold() in taken:
+                name += "-" + hashlib.sha256(result.source.encode()).hexdigest()[:8]
+            taken.add(name.casefold())
+            with atomic_write(folder / f"{name}.overlay.jpg") as output:
+                draw_overlay(read_image(file), result).save(output, "JPEG", quality=90)
+        yield result
+
+
+def _print_json(results: Iterable[Result]) -> Iterator[Result]:
+    for result in results:
+        print(result.model_dump_json(), flush=True)  # noqa: T201
+        yield result
+
+
+def _print_csv(results: Iterable[Result]) -> Iterator[Result]:
+    def write(cells: Iterable[object]) -> None:
+        # The apostrophe keeps a spreadsheet from running a file or class name as a formula.
+        csv.writer(sys.stdout, lineterminator="\n").writerow(
+            f"'{cell}" if str(cell).startswith(_FORMULA_STARTS) else cell for cell in cells
+        )
+
+    write(_CSV_COLUMNS)
+    for result in results:
+        write([*(getattr(result, column) for column in _CSV_COLUMNS[:-1]), _detail(result)])
+        yield result
+
+
+def _print_table(results: Iterable[Result], files: list[Path]) -> Iterator[Result]:
+    """Rows appear as they are ready, so the widths are fixed beforehand."""
+    width = max(len("Image"), min(max(len(str(file)) for file in files), 70))
+    out.print(f"{'Image':{width}}  {'Outcome':13}  Reading", style="bold")
+    for result in results:
+        reading = _detail(result)
+        if result.label:
+            reading = f"{result.label}, {result.confidence:.1%}"
+        if result.morphotype:
+            reading += f" ({result.morphotype})"
+        row = f"{result.source:{width}}  {result.outcome:13}  {reading}".rstrip()
+        row = "".join(char if char.isprintable() else repr(char)[1:-1] for char in row)
+        out.print(row, style=_STYLES.get(result.outcome, "yellow"))
+        yield result
+
+
+def _detail(result: Result) -> str:
+    if result.outcome == "mixed":
+        return " + ".join(f"{found.label} {found.share:.0%}" for found in result.organisms)
+    if result.candidates:
+        return " or ".join(f"{each.label} {each.probability:.0%}" for each in result.candidates)
+    return result.error or result.reason or ""

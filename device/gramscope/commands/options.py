@@ -1,0 +1,17 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+ModelPath = Annotated[Path, typer.Argument(metavar="MODEL.gsm", help="A bundle.")]
+RuntimeName = Annotated[
+    str, typer.Option(help="An inference runtime, or auto for the fastest that passes.")
+]
+VariantOption = Annotated[
+    str | None, typer.Option(help="Use only this variant of the bundle, such as fp32 or int8.")
+]
+UmPerPixel = Annotated[
+    float | None, typer.Option(min=1e-4, help="The images' scale, instead of their scale.json.")
+]

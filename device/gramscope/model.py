@@ -1,0 +1,125 @@
+"""`gramscope.load` and the model that it returns."""
+
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from gramscope import storage
+from gramscope.bundle.archive import Bundle, read_bundle
+from gramscope.errors import ImageError
+from gramscope.images.decoding import Pixels, check_size, read_image
+from gramscope.images.finding import printable
+from gramscope.images.scale import read_scale, rescale
+from gramscope.reading.quality import check_colour
+from gramscope.reading.reader import Reader, View
+from gramscope.reading.result import Result
+from gramscope.runtimes.selection import Choice, Selector, usable_cores
+
+ImageInput = str | os.PathLike[str] | Pixels
+
+
+class Model:
+    """A bundle that has passed its self-test on this machine. Threads may share it."""
+
+    def __init__(self, bundle: Bundle, reader: Reader, choice: Choice, threads: int) -> None:
+        self.manifest = bundle.manifest
+        self.sha256 = bundle.sha256
+        self.labels = bundle.manifest.labels
+        self.note = bundle.manifest.note
+        self.choice = choice
+        self.reader = reader
+        self.threads = threads
+
+    def classify(
+        self, image: ImageInput, *, source: str | None = None, um_per_pixel: float | None = None
+    ) -> Result:
+        """Read one field.
+
+        Args:
+            image: A file's path, or an RGB uint8 array of shape (height, width, 3).
+            source: Named in the result; by default the path.
+            um_per_pixel: The camera's scale; by default that of a `scale.json` beside the file.
+
+        Raises:
+            ImageError: The image can't be read or doesn't suit this model.
+        """
+        if source is None:
+            source = printable(image) if isinstance(image, str | os.PathLike) else "array"
+        return self.reader.interpret(self.look(image, um_per_pixel), source)
+
+    def classify_files(
+        self, paths: Iterable[Path], *, um_per_pixel: float | None = None
+    ) -> Iterator[Result]:
+        """A result for each file, in order, using every core. A bad file gives an `error`."""
+
+        def classify(path: Path) -> Result:
+            try:
+                view = self.look(path, um_per_pixel, alone=True)
+            except ImageError as error:
+                return Result.failed(printable(path), printable(str(error)))
+            return self.reader.interpret(view, printable(path))
+
+        with ThreadPoolExecutor(self.threads, "gramscope-files") as pool:
+            running: deque[Future[Result]] = deque()
+            for path in paths:
+                running.append(pool.submit(classify, path))
+                if len(running) > 2 * self.threads:
+                    yield running.popleft().result()
+            yield from (future.result() for future in running)
+
+    def look(
+        self, image: ImageInput, um_per_pixel: float | None = None, *, alone: bool = False
+    ) -> View:
+        """The network's raw view of an image, with boxes in the image's own pixels."""
+        if isinstance(image, str | os.PathLike):
+            frame = read_image(image)
+            if um_per_pixel is None and self.manifest.um_per_pixel:
+                um_per_pixel = read_scale(Path(image).parent)
+        else:
+            frame = _checked_array(image)
+        view = self.reader.look(rescale(frame, um_per_pixel, self.manifest.um_per_pixel), alone=alone)
+        check_colour(frame, view.measures, self.manifest.geometry)
+        return view.stretched_to(frame.shape[1], frame.shape[0])
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    runtime: str = "auto",
+    variant: str | None = None,
+    cache_dir: Path | None = None,
+    threads: int | None = None,
+) -> Model:
+    """Open a bundle on the fastest runtime and variant that pass its self-test.
+
+    Args:
+        path: A `.gsm` file.
+        runtime: `auto`, or the one runtime to use.
+        variant: The one variant to use; by default any.
+        cache_dir: Where the choice and any built engine are kept.
+        threads: How many cores to use; by default all.
+
+    Raises:
+        BundleError: The file is missing, damaged or too new, or fails its self-test.
+        RuntimeUnavailableError: The runtime asked for can't run here.
+    """
+    bundle, threads = read_bundle(path), threads or usable_cores()
+    selector = Selector(bundle, Path(cache_dir or storage.cache_dir()), threads)
+    return Model(bundle, *selector.select(runtime, variant), threads)
+
+
+def _checked_array(image: object) -> Pixels:
+    array = np.asarray(image)
+    if array.ndim == 2:
+        array = np.dstack([array] * 3)
+    if array.dtype != np.uint8 or array.ndim != 3 or array.shape[2] != 3:
+        raise ImageError(
+            f"the array is {array.dtype} with shape {array.shape}; "
+            "give RGB uint8 with shape (height, width, 3)"
+        )
+    check_size(array.shape[1], array.shape[0])
+    return array

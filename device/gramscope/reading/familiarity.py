@@ -1,0 +1,63 @@
+"""How far patches lie from what a class looked like in training.
+
+A network must pick one of its classes for anything at all, so its confidence can't reveal a
+stranger. Its embedding can. *Strangeness* is the Mahalanobis distance from a class's centre,
+scaled so that an unseen frame of that class typically scores 1.
+"""
+
+import io
+import zipfile
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gramscope.errors import BundleError
+
+Floats = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Familiarity:
+    whitening: Floats
+    """(embedding size, k): makes the scatter within classes the same in every direction."""
+    centres: Floats
+    """(classes, k), whitened."""
+    frame_scatter: Floats
+    """(classes,): squared distance that all the patches of a frame share."""
+    patch_scatter: Floats
+    """(classes,): squared distance between a patch and its frame, which averaging removes."""
+
+    def whiten(self, embedding: Floats) -> Floats:
+        return embedding @ self.whitening
+
+    def of_patches(self, points: Floats, classes: NDArray[np.intp]) -> Floats:
+        """The strangeness of each whitened patch for its own class."""
+        offsets = points - self.centres[classes]
+        expected = (self.frame_scatter + self.patch_scatter)[classes] * offsets.shape[1]
+        return np.asarray(np.einsum("pk,pk->p", offsets, offsets) / expected)
+
+    def of_group(self, points: Floats, weights: Floats, classes: tuple[int, ...]) -> float:
+        """The strangeness of patches taken together, for one class or the best blend of two."""
+        weights = weights / weights.sum()
+        first, last = classes[0], classes[-1]
+        offset = weights @ points - self.centres[first]
+        if last != first:
+            towards = self.centres[last] - self.centres[first]
+            offset = offset - np.clip(offset @ towards / (towards @ towards), 0, 1) * towards
+        expected = self.frame_scatter + self.patch_scatter * (weights @ weights)
+        return float(offset @ offset / len(offset) / ((expected[first] + expected[last]) / 2))
+
+    def to_bytes(self) -> bytes:
+        buffer = io.BytesIO()
+        np.savez(buffer, **vars(self))
+        return buffer.getvalue()
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "Familiarity":
+        try:
+            return cls(**np.load(io.BytesIO(content), allow_pickle=False))
+        except (ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+            raise BundleError(
+                f"the bundle's class statistics can't be read ({error}); export it again"
+            ) from error

@@ -1,0 +1,171 @@
+"""Choosing the fastest runtime and variant that pass a bundle's self-test, and remembering it."""
+
+import hashlib
+import os
+import platform
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import ValidationError
+
+from gramscope import storage
+from gramscope.bundle.archive import Bundle
+from gramscope.bundle.manifest import VariantName
+from gramscope.bundle.self_test import run_self_test
+from gramscope.errors import BundleError, RuntimeUnavailableError
+from gramscope.reading.calls import Caller
+from gramscope.reading.familiarity import Familiarity
+from gramscope.reading.reader import Reader
+from gramscope.records import Record
+from gramscope.runtimes.interface import Network
+from gramscope.runtimes.registry import RUNTIMES
+
+_TIMED_RUNS = 5
+_TIMING_BUDGET_S = 0.3
+
+
+class Choice(Record):
+    runtime: str
+    variant: VariantName
+    reason: str
+
+
+class Trial(Record):
+    """How one variant fared on one runtime."""
+
+    runtime: str
+    variant: VariantName
+    passed: bool
+    problem: str | None = None
+    agreement: float | None = None
+    """The part of the self-test that gave the stored answer; None if it never ran."""
+    ms_per_patch: float | None = None
+
+
+@dataclass(frozen=True)
+class Selector:
+    bundle: Bundle
+    cache_dir: Path
+    threads: int
+
+    def select(self, runtime: str, variant: str | None) -> tuple[Reader, Choice]:
+        """Open the best pair allowed. It has passed the self-test in this process."""
+        pairs = self.pairs(runtime, variant)
+        memo = self._memo_path(pairs)
+        with suppress(OSError, ValidationError):
+            choice = Choice.model_validate_json(memo.read_bytes())
+            if (choice.runtime, choice.variant) in pairs:
+                reader, _ = self.attempt(choice.runtime, choice.variant, timed=False)
+                if reader:
+                    return reader, choice
+        trials: list[Trial] = []
+        best: tuple[Reader, Trial] | None = None
+        for pair in pairs:
+            reader, trial = self.attempt(*pair, timed=True)
+            trials.append(trial)
+            if reader and (not best or (trial.ms_per_patch or 0) < (best[1].ms_per_patch or 0)):
+                best = reader, trial
+        report = "; ".join(dict.fromkeys(map(_describe, trials)))
+        if best is None:
+            if all(trial.agreement is None for trial in trials):
+                raise RuntimeUnavailableError(f"{self.bundle.path} can't run here: {report}")
+            raise BundleError(f"{self.bundle.path} fails its self-test here: {report}")
+        reason = f"the fastest to pass the self-test ({report})"
+        choice = Choice(runtime=best[1].runtime, variant=best[1].variant, reason=reason)
+        with suppress(OSError):  # Without a writable cache, each start just chooses again.
+            storage.write_atomically(memo, choice.model_dump_json().encode())
+        return best[0], choice
+
+    def pairs(self, runtime: str, variant: str | None) -> list[tuple[str, VariantName]]:
+        if runtime != "auto" and runtime not in RUNTIMES:
+            raise RuntimeUnavailableError(
+                f"there is no runtime {runtime!r}; choose from auto, {', '.join(RUNTIMES)}"
+            )
+        held = self.bundle.manifest.variants
+        pairs = [
+            (name, suitable)
+            for name, entry in RUNTIMES.items()
+            for suitable in entry.variants
+            if runtime in ("auto", name) and variant in (None, suitable) and suitable in held
+        ]
+        if not pairs:
+            raise BundleError(
+                f"{self.bundle.path} has no {variant or 'suitable'} variant for runtime {runtime}; "
+                f"it holds {', '.join(held)}"
+            )
+        return pairs
+
+    def attempt(self, runtime: str, name: VariantName, *, timed: bool) -> tuple[Reader | None, Trial]:
+        """Open and self-test one pair. The reader is None unless it passed."""
+        trial = Trial(runtime=runtime, variant=name, passed=False)
+        entry, manifest = RUNTIMES[runtime], self.bundle.manifest
+        if not entry.location():
+            return None, trial.model_copy(update={"problem": f"not installed: {entry.remedy}"})
+        variant = manifest.variants[name]
+        network = Network(
+            onnx=self.bundle.read(variant.network),
+            sha256=manifest.files[variant.network],
+            quantized=name.startswith("int8"),
+            geometry=manifest.geometry,
+            threads=self.threads,
+            cache_dir=self.cache_dir / "engines",
+        )
+        familiarity = Familiarity.from_bytes(self.bundle.read(variant.familiarity))
+        caller = Caller(manifest.labels, manifest.morphotypes, variant.thresholds, familiarity)
+        try:
+            reader = Reader(
+                entry.open(network), manifest.geometry, manifest.quality, caller, self.threads
+            )
+            problems = run_self_test(reader, variant.self_test, self.bundle.read)
+            ms_per_patch = _time(reader) if timed and not problems else None
+        except BundleError:
+            raise
+        except Exception as error:  # noqa: BLE001 - each library raises types of its own
+            return None, trial.model_copy(update={"problem": str(error).strip()})
+        outcome = {
+            "passed": not problems,
+            "problem": problems[0] if problems else None,
+            "agreement": 1 - len(problems) / len(variant.self_test),
+            "ms_per_patch": ms_per_patch,
+        }
+        return None if problems else reader, trial.model_copy(update=outcome)
+
+    def _memo_path(self, pairs: list[tuple[str, VariantName]]) -> Path:
+        """Changes with the bundle, the machine and any reinstalled runtime."""
+        locations = [RUNTIMES[runtime].location() for runtime, _ in pairs]
+        installed_at = [Path(found).stat().st_mtime_ns if found else 0 for found in locations]
+        key = repr((self.bundle.sha256, platform.node(), self.threads, pairs, installed_at))
+        return self.cache_dir / "choices" / f"{hashlib.sha256(key.encode()).hexdigest()}.json"
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def survey(bundle: Bundle, cache_dir: Path | None = None) -> list[Trial]:
+    """Try every runtime with every variant that suits it."""
+    selector = Selector(bundle, cache_dir or storage.cache_dir(), usable_cores())
+    return [selector.attempt(*pair, timed=True)[1] for pair in selector.pairs("auto", None)]
+
+
+def _time(reader: Reader) -> float:
+    """Milliseconds per patch of a 16-patch frame, at best."""
+    geometry = reader.geometry
+    frame = np.full((4 * geometry.patch_height_px, 4 * geometry.patch_width_px, 3), 200, np.uint8)
+    durations_s: list[float] = []
+    # The first run also compiles, so there are always at least two.
+    while len(durations_s) < _TIMED_RUNS and sum(durations_s[1:]) < _TIMING_BUDGET_S:
+        start = time.perf_counter()
+        reader.look(frame)
+        durations_s.append(time.perf_counter() - start)
+    return min(durations_s) * 1000 / 16
+
+
+def _describe(trial: Trial) -> str:
+    if trial.passed:
+        return f"{trial.runtime} {trial.variant}: {trial.ms_per_patch:.2f} ms a patch"
+    name = trial.runtime if trial.agreement is None else f"{trial.runtime} {trial.variant}"
+    return f"{name}: {trial.problem}"
