@@ -1,0 +1,1 @@
+"""Live sources. Each implements `camera.Camera` and is listed in `sources.py`."""
