@@ -1,0 +1,35 @@
+# Each environment is set up on first use, and again when the dependencies change.
+PYTHON ?= python3
+EXTRAS := demo,train,dev
+
+.PHONY: demo test check pins schemas
+
+demo: .venv-demo/installed
+	.venv-demo/bin/gramscope demo $(ARGS)
+
+test: .venv/installed
+	.venv/bin/python -m pytest $(ARGS)
+
+check: .venv/installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+# Keeps the versions already pinned. `make pins ARGS=--upgrade` moves them.
+pins: .venv/installed
+	.venv/bin/uv pip compile pyproject.toml --all-extras --universal --python-version 3.10 \
+		--no-annotate --custom-compile-command 'make pins' --quiet -o constraints.txt $(ARGS)
+
+schemas: .venv/installed
+	.venv/bin/python -m gramscope.link.schemas docs/schemas
+
+.venv-demo/installed: EXTRAS := demo
+.venv/installed .venv-demo/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10))' || \
+		{ echo 'Gramscope needs Python 3.10 or later; name one with: make PYTHON=python3.12'; exit 1; }
+	$(PYTHON) -m venv $(@D)
+	@echo 'Installing packages into $(@D). The first time takes a few minutes.'
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
+		--constraint constraints.txt --editable '.[$(EXTRAS)]'
+	@touch $@
