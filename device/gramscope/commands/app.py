@@ -30,6 +30,10 @@ _COMMANDS = {
         "train",
     ),
     "classify": _Entry("gramscope.commands.classify:classify", "Classify image files or folders."),
+    "run": _Entry("gramscope.commands.run:run", "Classify a source's fields and publish them."),
+    "monitor": _Entry("gramscope.commands.monitor:monitor", "Show results as they arrive."),
+    "slide": _Entry("gramscope.commands.slide:app", "Start and end slides at the device."),
+    "demo": _Entry("gramscope.commands.demo:demo", "Try it on a simulated microscope.", "demo"),
 }
 
 

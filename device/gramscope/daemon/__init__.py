@@ -1,0 +1,1 @@
+"""`gramscope run`: from a source, through the model and the journal, to the broker."""

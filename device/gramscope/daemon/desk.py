@@ -1,0 +1,67 @@
+"""Operators' commands: taken from any thread, carried out in order between two fields."""
+
+import queue
+from collections import OrderedDict
+from collections.abc import Callable
+
+from gramscope.daemon.intake import Intake
+from gramscope.daemon.recorder import BENCH, Recorder
+from gramscope.errors import GramscopeError
+from gramscope.link.messages import Command, Reply, Status
+from gramscope.link.requests import Respond, parse_request
+
+_MOST_WAITING = 32
+_REMEMBERED_REPLIES = 100
+
+
+class Desk:
+    def __init__(self, recorder: Recorder, intake: Intake, status: Callable[[], Status]) -> None:
+        self._recorder, self._intake, self._status = recorder, intake, status
+        self._waiting: queue.Queue[tuple[Command, Respond]] = queue.Queue(_MOST_WAITING)
+        self._done: OrderedDict[Command, Reply] = OrderedDict()
+
+    def submit(self, payload: bytes, respond: Respond) -> None:
+        command = parse_request(Command, payload, respond)
+        if command is None:
+            return
+        if command.action == "status":
+            respond(Reply(id=command.id, status=self._status()))
+            return
+        try:
+            self._waiting.put_nowait((command, respond))
+        except queue.Full:
+            busy = f"{_MOST_WAITING} commands are already waiting; send it again later"
+            respond(Reply(id=command.id, ok=False, error=busy))
+
+    def serve(self) -> None:
+        for _ in range(self._waiting.qsize()):
+            command, respond = self._waiting.get()
+            try:
+                respond(self._done.get(command) or self._carry_out(command))
+            except GramscopeError as error:
+                respond(Reply(id=command.id, ok=False, error=str(error)))
+
+    def _carry_out(self, command: Command) -> Reply:
+        recorder, field = self._recorder, None
+        if command.action == "show_slide":
+            return Reply(id=command.id, slide=recorder.show())
+        current = recorder.open.get(BENCH)
+        names_current = current is not None and current.slide_id == command.slide_id
+        if command.action == "capture":
+            field = self._intake.capture().model_copy(update={"patches": []})
+        elif command.action == "start_slide":
+            assert command.slide_id
+            if not names_current:
+                self._intake.finish_bench_slide()
+            recorder.start(command.slide_id)
+        else:
+            if names_current or command.slide_id is None:
+                self._intake.finish_bench_slide()
+            recorder.end(command.slide_id)
+        reply = Reply(id=command.id, slide=recorder.show(), field=field)
+        # QoS 1 may deliver a command twice, and a second capture would count the field twice.
+        if command.id is not None:
+            self._done[command] = reply
+            if len(self._done) > _REMEMBERED_REPLIES:
+                self._done.popitem(last=False)
+        return reply

@@ -1,0 +1,174 @@
+"""Fields from a watched folder: exactly one result for each content that a file name has."""
+
+import logging
+import time
+from collections.abc import Callable, Collection, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from gramscope.daemon.recorder import BENCH, STRAYS, Recorder
+from gramscope.errors import GramscopeError, ImageError
+from gramscope.folder.reader import Content, Reader
+from gramscope.folder.watch import Arrival, Watch
+from gramscope.images.finding import printable
+from gramscope.images.scale import read_scale
+from gramscope.journal import Journal
+from gramscope.journal.files import KnownFile
+from gramscope.model import Model
+from gramscope.reading.result import Result
+from gramscope.slides.description import inert
+from gramscope.slides.examination import Examination
+
+_log = logging.getLogger(__name__)
+
+_WAIT_S = 0.1
+_FILES_PER_STEP = 16
+# A copy can pause. A file that looks unfinished gets this long before it is taken as it is.
+_PATIENCE_S = 8
+_RETRY_UNREADABLE_S = 30
+_WAIT_FOR_COPIES_S = 12
+_MOST_PROBLEMS = 5
+
+
+class FolderIntake:
+    def __init__(
+        self,
+        root: Path,
+        model: Model,
+        recorder: Recorder,
+        journal: Journal,
+        um_per_pixel: float | None,
+        on_progress: Callable[[], None],
+    ) -> None:
+        self._model, self._recorder, self._files = model, recorder, journal.files
+        self._um_per_pixel, self._on_progress = um_per_pixel, on_progress
+        self._watch = Watch(root, journal.files.versions, ignored=journal.folder)
+        self._reader = Reader()
+        self._strays: set[tuple[str, str]] = set()
+        self._reported_unreadable: set[tuple[str, str]] = set()
+        self._count = 0
+        self._file_at: float | None = None
+
+    def step(self) -> None:
+        self._watch.poll(time.monotonic())
+        self._take(self._watch.settled(time.monotonic(), _FILES_PER_STEP))
+
+    def capture(self) -> Result:
+        raise GramscopeError("the source is a folder, so there is no camera; save an image there")
+
+    def finish_bench_slide(self) -> None:
+        """Loose files already in the folder belong to the slide that was open when they came."""
+        watch = self._watch
+        owed = set(watch.look_at_top(time.monotonic())) - self._reported_unreadable - self._strays
+        deadline = time.monotonic() + _WAIT_FOR_COPIES_S
+        while owed := owed & watch.waiting.keys():
+            now = time.monotonic()
+            due = [a for key, a in watch.waiting.items() if key in owed and a.due_s <= now]
+            settled = [a for a in due if watch.is_unchanged(a, now)]
+            if not settled and now > deadline:
+                break
+            self._take(settled)
+        self._strays |= owed
+
+    def busy_places(self) -> Collection[str]:
+        return {key[0] for key in self._watch.waiting if key not in self._reported_unreadable}
+
+    def is_responsive(self) -> bool:
+        return True
+
+    def status(self) -> dict[str, Any]:
+        return {
+            "source": printable(self._watch.root),
+            "source_state": "unavailable" if "" in self._watch.unreadable else "ok",
+            "frames": self._count,
+            "frame_at": self._file_at,
+            "frames_dropped": 0,
+            "files_waiting": len(self._watch.waiting),
+        }
+
+    def problems(self) -> list[str]:
+        return list(self._watch.unreadable.copy().values())[:_MOST_PROBLEMS]
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def _take(self, arrivals: Sequence[Arrival]) -> None:
+        if not arrivals:
+            time.sleep(_WAIT_S)
+            return
+        with closing(self._reader.read([self._watch.path(a) for a in arrivals])) as contents:
+            for arrival, content in zip(arrivals, contents, strict=True):
+                self._on_progress()
+                now = time.monotonic()
+                if not self._watch.is_unchanged(arrival, now):
+                    continue
+                if content.may_be_unfinished and arrival.due_s < arrival.since_s + _PATIENCE_S:
+                    self._watch.postpone(arrival, arrival.since_s + _PATIENCE_S)
+                    continue
+                if not self._is_already_recorded(arrival, content):
+                    self._record(arrival, content)
+                if content.sha256 is None:
+                    self._reported_unreadable.add(arrival[:2])
+                    self._watch.postpone(arrival, now + _RETRY_UNREADABLE_S)
+                else:
+                    self._reported_unreadable.discard(arrival[:2])
+                    self._strays.discard(arrival[:2])
+                    self._watch.finish(arrival)
+
+    def _is_already_recorded(self, arrival: Arrival, content: Content) -> bool:
+        """True for a file that was only touched, or renamed within its folder."""
+        folder, name, version = arrival[:3]
+        known = self._files.named(folder, name)
+        if content.sha256 is None:
+            return known is not None and known.version == version
+        if known is None:
+            twins = self._files.twins(folder, content.sha256, version.mtime_ns)
+            known = next((twin for twin in twins if not self._exists(twin)), None)
+        if known is None or known.sha256 != content.sha256:
+            return False
+        self._files.save(known._replace(name=name, version=version), instead_of=known.name)
+        return True
+
+    def _record(self, arrival: Arrival, content: Content) -> None:
+        field = self._classify(self._watch.path(arrival), content)
+
+        def mark_done(field_id: str) -> None:
+            result = field.model_dump_json(exclude={"patches"}, exclude_defaults=True)
+            self._files.save(KnownFile(*arrival[:3], content.sha256, field_id, result))
+
+        late = arrival[:2] in self._strays or arrival[:2] in self._reported_unreadable
+        self._recorder.record(
+            field,
+            content.pixels,
+            trigger="file",
+            alongside=mark_done,
+            place=arrival.folder or (STRAYS if late else BENCH),
+            slide=self._recounted_slide(arrival),
+            file_sha256=content.sha256,
+        )
+        self._count, self._file_at = self._count + 1, time.monotonic()
+        if field.error:
+            _log.warning("%s", inert(f"{field.source}: {field.error}"))
+
+    def _recounted_slide(self, arrival: Arrival) -> Examination | None:
+        """A subfolder's report is about the files now in it, not those replaced or removed."""
+        folder, name = arrival[:2]
+        if not folder or (folder in self._recorder.open and not self._files.named(folder, name)):
+            return None
+        others = [f for f in self._files.in_folder(folder) if f.name != name and self._exists(f)]
+        fields = {file.field_id: Result.model_validate_json(file.result) for file in others}
+        return self._recorder.recounted(folder, fields)
+
+    def _classify(self, path: Path, content: Content) -> Result:
+        source = printable(path)
+        if content.pixels is None:
+            return Result.failed(source, content.error or "")
+        try:
+            um_per_pixel = read_scale(path.parent) or self._um_per_pixel
+            return self._model.classify(content.pixels, source=source, um_per_pixel=um_per_pixel)
+        except (ImageError, PermissionError) as error:
+            return Result.failed(source, printable(str(error)))
+
+    def _exists(self, file: KnownFile) -> bool:
+        return (self._watch.root / file.folder / file.name).exists()

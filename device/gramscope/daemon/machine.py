@@ -1,0 +1,51 @@
+"""What Linux says about the machine, and what we tell systemd."""
+
+import ctypes
+import os
+import shutil
+import socket
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+_UNSYNCHRONISED_ERROR_US = 16_000_000
+_TIMEX_MAXERROR = 3
+_MOST_RESERVE_BYTES = 256_000_000
+_RESERVE_PART = 0.05
+
+
+class Disk(NamedTuple):
+    free_bytes: int
+    reserve_bytes: int
+    """Kept free, so that acknowledgements can still be written when intake stops."""
+
+
+def disk(folder: Path) -> Disk:
+    usage = shutil.disk_usage(folder)
+    return Disk(usage.free, min(_MOST_RESERVE_BYTES, round(_RESERVE_PART * usage.total)))
+
+
+def clock_is_synchronised() -> bool:
+    """The kernel's own view, as `timedatectl` shows it, whichever NTP client keeps the clock."""
+    if sys.platform != "linux":
+        return False
+    timex = (ctypes.c_long * 64)()
+    answered = ctypes.CDLL(None).adjtimex(timex) >= 0
+    return bool(answered and timex[_TIMEX_MAXERROR] < _UNSYNCHRONISED_ERROR_US)
+
+
+def temperature_c(sensors: Path = Path("/sys/class/thermal")) -> float | None:
+    readings = []
+    for sensor in sensors.glob("thermal_zone*/temp"):
+        # A Jetson's sensors refuse to be read while their part of the chip is powered down.
+        with suppress(OSError, ValueError), sensor.open("rb", buffering=0) as file:
+            readings.append(int(os.read(file.fileno(), 32)) / 1000)
+    return max(readings, default=None)
+
+
+def notify_systemd(message: str) -> None:
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sock, suppress(OSError):
+            target = "\0" + address[1:] if address.startswith("@") else address
+            sock.sendto(message.encode(), socket.MSG_DONTWAIT, target)

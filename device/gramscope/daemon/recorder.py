@@ -1,0 +1,199 @@
+"""Puts each field on a slide, and journals both.
+
+Fields arrive at a *place*: the bench, or a subfolder of the watched folder. A place has at most
+one open slide. Memory changes only after the journal has, so a failed write changes nothing.
+"""
+
+import logging
+import time
+import uuid
+from collections.abc import Callable, Collection, Mapping
+from datetime import datetime, timezone
+from typing import Any
+
+from gramscope.daemon import machine
+from gramscope.daemon.settings import Settings, required
+from gramscope.daemon.storekeeper import Storekeeper
+from gramscope.errors import GramscopeError
+from gramscope.images.decoding import Pixels
+from gramscope.images.finding import printable
+from gramscope.journal import DiskFullError, Journal
+from gramscope.link.messages import FieldMessage, SlideMessage, Trigger
+from gramscope.reading.result import Result
+from gramscope.slides.description import headline
+from gramscope.slides.examination import Examination, labels_of
+from gramscope.slides.report import Evidence, SlideReport
+from gramscope.slides.tally import Tally
+from gramscope.slides.verdict import report_tally
+
+_log = logging.getLogger(__name__)
+
+BENCH = ""
+STRAYS = "/"
+"""For files that were still being copied when their slide ended. No subfolder has this name."""
+
+
+class SlideError(GramscopeError):
+    """A command doesn't fit the slide that is open."""
+
+
+class Recorder:
+    def __init__(
+        self,
+        journal: Journal,
+        settings: Settings,
+        storekeeper: Storekeeper,
+        *,
+        model_sha256: str,
+        on_entry: Callable[[], None],
+    ) -> None:
+        self._journal, self._settings, self._storekeeper = journal, settings, storekeeper
+        self._device_id = required(settings.device_id, "device_id")
+        self._on_entry = on_entry
+        self.model_sha256 = model_sha256
+        self.open = journal.slides.still_open()
+        # A slide left open last night must not take this morning's fields.
+        self._active_at = {
+            place: time.monotonic() - max(time.time() - slide.active_at, 0)
+            for place, slide in self.open.items()
+        }
+
+    def record(
+        self,
+        field: Result,
+        frame: Pixels | None,
+        *,
+        trigger: Trigger,
+        alongside: Callable[[str], None],
+        place: str = BENCH,
+        slide: Examination | None = None,
+        file_sha256: str | None = None,
+    ) -> None:
+        """Journal a field, and in the same transaction whatever `alongside(field id)` writes.
+
+        `slide` replaces the place's open one. Raises `DiskFullError` if nothing was recorded.
+        """
+        slide = slide or self.open.get(place) or Examination()
+        slide = slide.with_field(field, self.model_sha256).but(active_at=time.time())
+        stamp = self._stamp(slide)
+        details = dict(field) | stamp | {"slide_id": slide.slide_id, "trigger": trigger}
+        details |= {"model_sha256": self.model_sha256, "file_sha256": file_sha256}
+        evidence = frame if slide.wants_evidence(field) else None
+        with self._journal.database.transaction():
+            self._journal.entries.append(
+                "field", lambda seq: FieldMessage(seq=seq, **details).encode()
+            )
+            alongside(stamp["id"])
+            if evidence is None:
+                slide = self._append_report(place, slide)
+            else:
+                self._journal.slides.save(place, slide)
+        self._committed(place, slide)
+        # Encoding is slower than all of the above, so the field doesn't wait for it.
+        if evidence is not None:
+            self._add_evidence(place, slide, field, stamp["id"], evidence)
+
+    def recounted(self, folder: str, fields: Mapping[str, Result]) -> Examination:
+        """A subfolder's slide, open, counting only `fields`, which are given by their ids."""
+        slide = self._journal.slides.latest(folder)
+        if slide is None or not (fields or folder in self.open):
+            return Examination(slide_id=printable(folder))
+        evidence = [kept for kept in slide.evidence if kept.field_id in fields]
+        return slide.but(tally=Tally.of(fields.values()), evidence=evidence, ended_by=None)
+
+    def start(self, slide_id: str) -> SlideReport:
+        """Open a slide on the bench, ending any other."""
+        slide = self.open.get(BENCH)
+        if slide is None or slide.slide_id != slide_id:
+            if slide is not None:
+                self._report(BENCH, slide.but(ended_by="next_slide"))
+            self._report(BENCH, Examination(slide_id=slide_id, active_at=time.time()))
+        return self.show()
+
+    def end(self, slide_id: str | None) -> SlideReport:
+        slide = self.open.get(BENCH) or self._journal.slides.latest(BENCH)
+        if slide is None or (slide.ended_by and slide_id is None):
+            raise SlideError("no slide is open; start one first")
+        if slide_id not in (None, slide.slide_id):
+            latest = slide.slide_id or "unassigned"
+            raise SlideError(f"slide {slide_id} is not open; the latest slide is {latest}")
+        if not slide.ended_by:
+            self._report(BENCH, slide.but(ended_by="operator"))
+        return self.show()
+
+    def show(self) -> SlideReport:
+        """The bench's open slide, or else its last."""
+        slide = self.open.get(BENCH) or self._journal.slides.latest(BENCH)
+        if slide is None:
+            raise SlideError("no slide has been examined yet; start one first")
+        return self._judge(slide)
+
+    def idle_places(self) -> list[str]:
+        def gap_s(place: str) -> float:
+            named = place == BENCH and self.open[place].slide_id is not None
+            return self._settings.named_slide_idle_s if named else self._settings.slide_idle_s
+
+        now = time.monotonic()
+        return [place for place in self.open if now - self._active_at[place] >= gap_s(place)]
+
+    def end_idle(self, places: Collection[str], busy: Collection[str] = ()) -> None:
+        for place in places:
+            if place in busy:
+                self._active_at[place] = time.monotonic()
+            else:
+                self._report(place, self.open[place].but(ended_by="idle"))
+
+    def _add_evidence(
+        self, place: str, slide: Examination, field: Result, field_id: str, frame: Pixels
+    ) -> None:
+        if sha256 := self._storekeeper.keep_image(frame):
+            labels = labels_of(field)
+            kept = Evidence(sha256=sha256, field_id=field_id, outcome=field.outcome, labels=labels)
+            slide = slide.but(evidence=[*slide.evidence, kept])
+        try:
+            self._report(place, slide)
+        except DiskFullError:
+            # The field is safe and counted, so the slide's next report includes it.
+            self._storekeeper.write_failed()
+
+    def _report(self, place: str, slide: Examination) -> None:
+        with self._journal.database.transaction():
+            slide = self._append_report(place, slide)
+        self._committed(place, slide)
+
+    def _append_report(self, place: str, slide: Examination) -> Examination:
+        slide = slide.but(revision=slide.revision + 1)
+        details = dict(self._judge(slide)) | self._stamp(slide)
+        details |= {"revision": slide.revision, "ended_by": slide.ended_by}
+        details |= {"earlier_models": slide.models[:-1]}
+        self._journal.entries.append("slide", lambda seq: SlideMessage(seq=seq, **details).encode())
+        self._journal.slides.save(place, slide)
+        return slide
+
+    def _committed(self, place: str, slide: Examination) -> None:
+        self._on_entry()
+        if slide.ended_by:
+            del self.open[place], self._active_at[place]
+            _log.info("%s", headline(self._judge(slide)))
+        else:
+            self.open[place], self._active_at[place] = slide, time.monotonic()
+
+    def _judge(self, slide: Examination) -> SlideReport:
+        return report_tally(
+            slide.tally,
+            slide_id=slide.slide_id,
+            final=slide.ended_by is not None,
+            model_sha256=slide.models[-1] if slide.models else self.model_sha256,
+            negative_fields=self._settings.negative_fields,
+            evidence=slide.evidence,
+        )
+
+    def _stamp(self, slide: Examination) -> dict[str, Any]:
+        return {
+            "id": str(uuid.uuid4()),
+            "device_id": self._device_id,
+            "journal_id": self._journal.id,
+            "time": datetime.now(timezone.utc),
+            "clock_synchronised": machine.clock_is_synchronised(),
+            "examination_id": slide.id,
+        }

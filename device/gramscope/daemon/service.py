@@ -1,0 +1,196 @@
+"""Builds the daemon from its parts and runs its main loop."""
+
+import logging
+import threading
+import time
+from collections import deque
+from contextlib import ExitStack, closing
+from datetime import datetime, timezone
+from importlib.metadata import version
+from pathlib import Path
+
+from gramscope.cameras.sources import LiveSource, resolve_source
+from gramscope.daemon import machine
+from gramscope.daemon.control import ControlServer
+from gramscope.daemon.desk import Desk
+from gramscope.daemon.folder_intake import FolderIntake
+from gramscope.daemon.intake import Intake
+from gramscope.daemon.live_intake import LiveIntake
+from gramscope.daemon.recorder import BENCH, Recorder
+from gramscope.daemon.settings import Settings, required
+from gramscope.daemon.storekeeper import Storekeeper
+from gramscope.daemon.worker import Worker
+from gramscope.journal import DiskFullError, Journal
+from gramscope.journal.entries import STREAMS
+from gramscope.link.messages import Kept, Status
+from gramscope.link.publisher import Publisher
+from gramscope.model import Model, load
+from gramscope.slides.description import inert
+
+_log = logging.getLogger(__name__)
+
+_CHORES_EVERY_S = 0.5
+_PAUSED_WAIT_S = 0.1
+_HUNG_LINK_S = 90
+_RATE_SAMPLES = 10
+_STALLED_LOOP_S = 30
+
+
+def run_daemon(settings: Settings, stopping: threading.Event) -> None:
+    """Serve until `stopping` is set. Whatever can be checked is checked before any work."""
+    model_path = required(settings.model, "model")
+    source = resolve_source(required(settings.source, "source"), settings.camera)
+    required(settings.device_id, "device_id")
+    settings.read_password()
+    settings.tls_context()
+    with ExitStack() as resources:
+        journal = resources.enter_context(closing(Journal(settings.state_dir)))
+        model = load(
+            model_path,
+            runtime=settings.runtime,
+            variant=settings.variant,
+            cache_dir=settings.state_dir / "cache",
+            threads=settings.threads,
+        )
+        choice = model.choice
+        _log.info(
+            "model %.12s runs as %s on %s: %s",
+            *(model.sha256, choice.variant, choice.runtime, choice.reason),
+        )
+        if model.note:
+            _log.info("%s", inert(model.note))
+        _Service(settings, source, model, journal, resources).run(stopping)
+
+
+class _Service:
+    """Inference and the journal's writes are on the main thread; camera and MQTT on others."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        source: LiveSource | Path,
+        model: Model,
+        journal: Journal,
+        resources: ExitStack,
+    ) -> None:
+        self._device_id = required(settings.device_id, "device_id")
+        self._model, self._journal, self._version = model, journal, version("gramscope")
+        self._progress_at, self._fed_at = time.monotonic(), 0.0
+        self._frame_counts = deque([(time.monotonic(), 0)], _RATE_SAMPLES)
+        self._logged: set[str] = set()
+        self._storekeeper = Storekeeper(journal, settings)
+        self._publisher = Publisher(
+            settings,
+            self._device_id,
+            journal,
+            status=self._status,
+            on_command=lambda payload, respond: self._desk.submit(payload, respond),
+        )
+        self._recorder = Recorder(
+            journal,
+            settings,
+            self._storekeeper,
+            model_sha256=model.sha256,
+            on_entry=self._publisher.wake,
+        )
+        parts = model, self._recorder, journal, settings.um_per_pixel
+        self._intake: Intake = (
+            FolderIntake(source, *parts, on_progress=self._note_progress)
+            if isinstance(source, Path)
+            else LiveIntake(source, *parts)
+        )
+        resources.callback(self._intake.close)
+        self._desk: Desk = Desk(self._recorder, self._intake, self._status)
+        control = resources.enter_context(ControlServer(journal.folder, self._desk.submit))
+        self._workers = [
+            resources.enter_context(closing(Worker(name, run, stop)))
+            for name, run, stop in (
+                ("control", control.serve_forever, control.shutdown),
+                ("mqtt", self._publisher.run, self._publisher.stop),
+            )
+        ]
+
+    def run(self, stopping: threading.Event) -> None:
+        machine.notify_systemd("READY=1")
+        _log.info("%s is reading %s", self._device_id, inert(self._intake.status()["source"]))
+        chores_at = 0.0
+        while not stopping.is_set():
+            try:
+                if time.monotonic() >= chores_at:
+                    chores_at = time.monotonic() + _CHORES_EVERY_S
+                    self._do_chores()
+                self._desk.serve()
+                if self._storekeeper.full:
+                    time.sleep(_PAUSED_WAIT_S)
+                else:
+                    self._intake.step()
+            except DiskFullError:
+                self._storekeeper.write_failed()
+            self._note_progress()
+        machine.notify_systemd("STOPPING=1")
+
+    def _do_chores(self) -> None:
+        for worker in self._workers:
+            worker.raise_if_failed()
+        self._storekeeper.tidy()
+        self._frame_counts.append((time.monotonic(), self._intake.status()["frames"]))
+        self._log_changes(self._problems())
+        if not self._storekeeper.full and (idle := self._recorder.idle_places()):
+            self._recorder.end_idle(idle, self._intake.busy_places())
+
+    def _note_progress(self) -> None:
+        """Feed the watchdog if no thread hangs. An absent camera or broker needs no restart."""
+        self._progress_at = now = time.monotonic()
+        link_turns = now - self._publisher.active_at < _HUNG_LINK_S
+        if now - self._fed_at >= _CHORES_EVERY_S and link_turns and self._intake.is_responsive():
+            machine.notify_systemd("WATCHDOG=1")
+            self._fed_at = now
+
+    def _log_changes(self, problems: list[str]) -> None:
+        if set(problems) == self._logged:
+            return
+        for problem in problems:
+            if problem not in self._logged:
+                _log.error("%s", inert(problem))
+        if not problems:
+            _log.info("all is well again")
+        machine.notify_systemd(f"STATUS={inert('; '.join(problems))}")
+        self._logged = set(problems)
+
+    def _problems(self) -> list[str]:
+        parts = self._storekeeper, self._intake, self._publisher
+        problems = [problem for part in parts for problem in part.problems()]
+        if time.monotonic() - self._progress_at > _STALLED_LOOP_S:
+            problems.append("classifying has stalled; check the source's share and the GPU")
+        return problems
+
+    def _status(self) -> Status:
+        now, entries, source = time.monotonic(), self._journal.entries, self._intake.status()
+        counted_at, frames_then = self._frame_counts[0]
+        frames, frame_at = source.pop("frames"), source.pop("frame_at")
+        kept = {stream: entries.kept(stream) for stream in STREAMS}
+        bench = self._recorder.open.get(BENCH)
+        return Status(
+            state="online",
+            device_id=self._device_id,
+            journal_id=self._journal.id,
+            streams={name: Kept(oldest=span[0], newest=span[1]) for name, span in kept.items()},
+            problems=self._problems(),
+            time=datetime.now(timezone.utc),
+            clock_synchronised=machine.clock_is_synchronised(),
+            version=self._version,
+            model_sha256=self._model.sha256,
+            model_note=self._model.note[:1000] or None,
+            runtime=self._model.choice.runtime,
+            variant=self._model.choice.variant,
+            frame_rate=round((frames - frames_then) / max(now - counted_at, 1), 1),
+            last_frame_age_s=None if frame_at is None else round(max(now - frame_at, 0), 2),
+            slide_id=bench.slide_id if bench else None,
+            backlog=entries.backlog(),
+            refused=self._publisher.outbox.refusal,
+            disk_free_bytes=machine.disk(self._journal.folder).free_bytes,
+            disk_full=self._storekeeper.full,
+            image_bytes=self._journal.images.total_bytes,
+            temperature_c=machine.temperature_c(),
+            **source,
+        )

@@ -1,0 +1,143 @@
+"""The daemon's settings. An option outranks the environment, which outranks the TOML file."""
+
+import difflib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import platformdirs
+import tomli
+from pydantic import AfterValidator, BaseModel, Field, StringConstraints, ValidationError
+from pydantic_core import ErrorDetails
+
+from gramscope.cameras.camera import CameraSettings
+from gramscope.errors import GramscopeError
+from gramscope.link.broker import BrokerSettings
+from gramscope.link.topics import check_device_id
+from gramscope.slides.verdict import NEGATIVE_FIELDS
+
+Value = TypeVar("Value")
+
+_PATH_KEYS = ("model", "state_dir", "password_file", "ca_file", "cert_file", "key_file")
+_Name = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
+
+
+class SettingsError(GramscopeError):
+    pass
+
+
+class Settings(BrokerSettings):
+    """docs/daemon.md explains each key."""
+
+    model: Path | None = None
+    source: str | None = None
+    device_id: Annotated[str, AfterValidator(check_device_id)] | None = None
+    state_dir: Path = Field(default_factory=lambda: platformdirs.user_state_path("gramscope"))
+    runtime: _Name = "auto"
+    variant: _Name | None = None
+    threads: int | None = Field(None, ge=1, le=256)
+    um_per_pixel: float | None = Field(None, gt=0)
+    slide_idle_s: float = Field(30, gt=0)
+    named_slide_idle_s: float = Field(300, gt=0)
+    negative_fields: int = Field(NEGATIVE_FIELDS, ge=1)
+    image_quota_gb: float = Field(10, ge=0)
+    replay_days: float = Field(30, ge=0)
+    camera: CameraSettings = CameraSettings()
+
+
+def required(value: Value | None, key: str) -> Value:
+    if value is None:
+        raise SettingsError(
+            f"{key} is not set; pass --{key.replace('_', '-')}, set {_variable(key)}, "
+            f"or put {key} in the file given to --config"
+        )
+    return value
+
+
+def load_settings(config: Path | None, **options: object) -> Settings:
+    """Options that are None were not given. Raises `SettingsError`, naming each bad key."""
+    values = _read_file(config) if config else {}
+    camera = values.get("camera", {})
+    if isinstance(camera, dict):
+        values["camera"] = camera | _from_environment(CameraSettings, "camera_")
+    values |= _from_environment(Settings)
+    values |= {key: value for key, value in options.items() if value is not None}
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        lines = [_explain(problem, options, config) for problem in error.errors()]
+        raise SettingsError("\n".join(lines)) from None
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    try:
+        values = _with_plain_keys(tomli.loads(path.read_text("utf-8-sig")), path)
+    except OSError as error:
+        raise SettingsError(f"{path} can't be read ({error.strerror}); check --config") from None
+    except UnicodeError:
+        raise SettingsError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except tomli.TOMLDecodeError as error:
+        raise SettingsError(
+            f'{path} is not valid TOML: {error}. Write each line as key = "text" or key = 12, '
+            "with straight quotes and no backslash"
+        ) from None
+    for key in _PATH_KEYS:
+        if isinstance(values.get(key), str):
+            values[key] = path.parent / os.path.expanduser(values[key])  # noqa: PTH111
+    source = values.get("source")
+    if isinstance(source, str) and source and os.path.exists(path.parent / source):  # noqa: PTH110
+        values["source"] = str(path.absolute().parent / source)
+    return values
+
+
+def _with_plain_keys(table: Mapping[str, Any], path: Path) -> dict[str, Any]:
+    """Keys may be typed in any case, and with dashes as on the command line."""
+    plain: dict[str, Any] = {}
+    for key, value in table.items():
+        name = key.lower().replace("-", "_")
+        if name in plain:
+            raise SettingsError(f"{name} (in {path}): it is set twice; remove one")
+        plain[name] = _with_plain_keys(value, path) if isinstance(value, dict) else value
+    return plain
+
+
+def _from_environment(table: type[BaseModel], prefix: str = "") -> dict[str, str]:
+    variables = {key: _variable(prefix + key) for key in table.model_fields if key != "camera"}
+    return {key: os.environ[name] for key, name in variables.items() if os.environ.get(name)}
+
+
+def _variable(key: str) -> str:
+    return f"GRAMSCOPE_{key.upper().replace('.', '_')}"
+
+
+def _explain(problem: ErrorDetails, options: Mapping[str, object], config: Path | None) -> str:
+    """Values are never quoted back, since a mistyped key may hold a password."""
+    key = ".".join(map(str, problem["loc"]))
+    advice = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "extra_forbidden":
+        return f"{key} (in {config}): no such key; {_suggestion(key)}"
+    if problem["type"] in ("string_type", "path_type"):
+        advice = "it must be text; put it in quotes"
+    elif problem["type"] == "model_type":
+        advice = "it must be a section; write [camera] above its keys"
+    if not key:
+        return advice
+    if options.get(key) is not None:
+        return f"--{key.replace('_', '-')}: {advice}"
+    if os.environ.get(_variable(key)):
+        return f"{_variable(key)}: {advice}"
+    return f"{key} (in {config}): {advice}" if config else f"{key}: {advice}"
+
+
+def _suggestion(key: str) -> str:
+    name = key.removeprefix("camera.")
+    if name == "password":
+        return "put the password in a file, and name that in password_file"
+    if name != key and name in Settings.model_fields:
+        return "move it above the [camera] line"
+    if name in CameraSettings.model_fields:
+        return "move it below a [camera] line"
+    known = [*Settings.model_fields, *(f"camera.{each}" for each in CameraSettings.model_fields)]
+    close = difflib.get_close_matches(key, known, n=1)
+    return f"did you mean {close[0]}?" if close else f"the keys are {', '.join(known)}"

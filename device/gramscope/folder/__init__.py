@@ -1,0 +1,1 @@
+"""The watched folder. It is only ever read."""

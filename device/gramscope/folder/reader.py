@@ -1,0 +1,117 @@
+"""Reads and decodes files in a child process, where a crash or a hang costs only that file."""
+
+import hashlib
+import multiprocessing
+import signal
+from collections.abc import Generator, Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from gramscope.errors import ImageError
+from gramscope.images.decoding import Pixels, decode_image, read_image_bytes
+
+_TIMEOUT_S = 60
+_ZERO_TAIL = bytes(2048)
+
+
+class Content(NamedTuple):
+    sha256: str | None = None
+    """None if the bytes could not be read, which may pass."""
+    pixels: Pixels | None = None
+    error: str | None = None
+    may_be_unfinished: bool = True
+
+
+class Reader:
+    def __init__(self) -> None:
+        self._child: tuple[BaseProcess, Connection] | None = None
+
+    def read(self, paths: Sequence[Path]) -> Generator[Content, None, None]:
+        """Each file's content. The next is decoded while the caller works on the last."""
+        unanswered = False
+        try:
+            for index, path in enumerate(paths):
+                if not unanswered:
+                    self._ask(path)
+                content = self._answer()
+                if unanswered := index + 1 < len(paths):
+                    self._ask(paths[index + 1])
+                yield content
+        finally:
+            if unanswered:
+                self.close()
+
+    def close(self) -> None:
+        if self._child:
+            process, pipe = self._child
+            self._child = None
+            pipe.close()
+            process.kill()
+            process.join(1)
+
+    def _ask(self, path: Path) -> None:
+        if self._child is None or not self._child[0].is_alive():
+            self.close()
+            context = multiprocessing.get_context("spawn")
+            pipe, child_end = context.Pipe()
+            process = context.Process(target=_serve, args=[child_end], daemon=True)
+            process.start()
+            child_end.close()
+            self._child = process, pipe
+        self._child[1].send(path)
+
+    def _answer(self) -> Content:
+        assert self._child
+        pipe, sha256 = self._child[1], None
+        try:
+            sha256 = _receive(pipe)
+            shape, error, zero_tail = _receive(pipe)
+            if shape is None:
+                return Content(sha256, error=error)
+            pixels = np.frombuffer(pipe.recv_bytes(), np.uint8).reshape(shape)
+            return Content(sha256, pixels, may_be_unfinished=zero_tail)
+        except TimeoutError:
+            error = (
+                f"reading the file took over {_TIMEOUT_S} s; check the share, or export it again"
+            )
+        except (EOFError, OSError):
+            error = "the file crashes the image decoder; export it again"
+        self.close()
+        return Content(sha256, error=error)
+
+
+def _receive(pipe: Connection) -> Any:
+    if not pipe.poll(_TIMEOUT_S):
+        raise TimeoutError
+    return pipe.recv()
+
+
+def _serve(pipe: Connection) -> None:
+    # The parent decides when to stop. If it dies, the pipe closes.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    cv2.setNumThreads(1)
+    with suppress(EOFError, ConnectionError):
+        while True:
+            _send_content(pipe, pipe.recv())
+
+
+def _send_content(pipe: Connection, path: Path) -> None:
+    content = None
+    try:
+        content = read_image_bytes(path)
+        pipe.send(hashlib.sha256(content).hexdigest())
+        pixels = decode_image(content)
+    except ImageError as error:
+        if content is None:
+            pipe.send(None)
+        pipe.send((None, str(error), True))
+        return
+    # Windows gives a copy its full size first. Until it is filled, a BMP or TIFF decodes as black.
+    pipe.send((pixels.shape, None, content.endswith(_ZERO_TAIL)))
+    pipe.send_bytes(pixels.reshape(-1).data)

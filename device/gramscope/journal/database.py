@@ -1,0 +1,126 @@
+"""The SQLite file: its format versions, its transactions and its one owner."""
+
+import fcntl
+import shutil
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from gramscope.errors import GramscopeError
+
+# Item N takes a journal from format N to N + 1. Released items never change.
+_MIGRATIONS = (
+    """
+    CREATE TABLE facts (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
+    INSERT INTO facts VALUES ('journal_id', lower(hex(randomblob(16)))), ('running_s', 0);
+    CREATE TABLE streams (name TEXT PRIMARY KEY, newest INTEGER NOT NULL) WITHOUT ROWID;
+    INSERT INTO streams VALUES ('field', 0), ('slide', 0);
+    CREATE TABLE entries (
+        position INTEGER PRIMARY KEY AUTOINCREMENT,
+        stream TEXT NOT NULL, seq INTEGER NOT NULL, payload BLOB NOT NULL,
+        UNIQUE (stream, seq)
+    );
+    CREATE TABLE outbox (position INTEGER PRIMARY KEY);
+    CREATE TABLE delivered (position INTEGER PRIMARY KEY, running_s REAL NOT NULL);
+    CREATE TABLE files (
+        folder BLOB NOT NULL, name BLOB NOT NULL,
+        size INTEGER NOT NULL, mtime_ns INTEGER NOT NULL, ctime_ns INTEGER NOT NULL,
+        sha256 TEXT, field_id TEXT NOT NULL, result TEXT NOT NULL,
+        UNIQUE (folder, name)
+    );
+    CREATE INDEX files_by_content ON files (folder, sha256, mtime_ns);
+    CREATE TABLE slides (place BLOB PRIMARY KEY, open INTEGER NOT NULL, state TEXT NOT NULL);
+    """,
+)
+_NO_ROOM_BYTES = 1_000_000
+
+
+class JournalError(GramscopeError):
+    """The state folder is in use, damaged or from a later release."""
+
+
+class DiskFullError(JournalError):
+    """Nothing was written. The same write can succeed once there is room."""
+
+
+class Database:
+    """One connection that any thread may use."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(mode=0o750, parents=True, exist_ok=True)
+        self._path = folder / "journal.sqlite"
+        self._turn = threading.RLock()
+        with ExitStack() as resources, self._explained():
+            # The kernel releases this lock however the process ends.
+            lock = resources.enter_context((folder / "lock").open("a"))
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise JournalError(
+                    f"another daemon is using {folder}; stop it, or give this one its own state_dir"
+                ) from None
+            self._connection = sqlite3.connect(
+                self._path, isolation_level=None, check_same_thread=False
+            )
+            resources.callback(self._connection.close)
+            self._migrate()
+            self._resources = resources.pop_all()
+
+    def close(self) -> None:
+        with self._turn:
+            self._resources.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All of the block is on disk when it ends, or none of it. Inner blocks join the outer."""
+        with self._turn, self._explained():
+            if self._connection.in_transaction:
+                yield
+                return
+            with self._connection:
+                self._connection.execute("BEGIN IMMEDIATE")
+                yield
+
+    def execute(self, statement: str, *values: object) -> list[Any]:
+        with self._turn, self._explained():
+            return self._connection.execute(statement, values).fetchall()
+
+    def fact(self, name: str) -> Any:
+        rows = self.execute("SELECT value FROM facts WHERE name = ?", name)
+        return rows[0][0] if rows else None
+
+    def set_fact(self, name: str, value: object) -> None:
+        self.execute("REPLACE INTO facts VALUES (?, ?)", name, value)
+
+    def _migrate(self) -> None:
+        [(found,)] = self.execute("PRAGMA user_version")
+        if found > len(_MIGRATIONS):
+            raise JournalError(
+                f"{self._path} has format {found} and this release reads up to "
+                f"{len(_MIGRATIONS)}; upgrade Gramscope"
+            )
+        self.execute("PRAGMA journal_mode = WAL")
+        self.execute("PRAGMA synchronous = FULL")
+        for version, script in enumerate(_MIGRATIONS[found:], found + 1):
+            self._connection.executescript(
+                f"BEGIN; {script} PRAGMA user_version = {version}; COMMIT;"
+            )
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            folder = self._path.parent
+            # SQLite calls a full disk an I/O error when it is the WAL's index that can't grow.
+            if "full" in str(error) or shutil.disk_usage(folder).free < _NO_ROOM_BYTES:
+                raise DiskFullError(
+                    f"the disk holding {folder} is full; free some space"
+                ) from error
+            raise JournalError(
+                f"{self._path} can't be used ({error}); check the disk and the file's permissions. "
+                "If it is damaged, move the state folder aside and keep it for recovery"
+            ) from error

@@ -1,0 +1,78 @@
+"""Which files of a watched folder have a result. Written in the same transaction as the result."""
+
+import os
+from typing import Any, NamedTuple
+
+from gramscope.journal.database import Database
+
+
+class Version(NamedTuple):
+    """Differs whenever a file's content may have changed."""
+
+    size: int
+    mtime_ns: int
+    ctime_ns: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Version":
+        return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+class KnownFile(NamedTuple):
+    folder: str
+    """Relative to the watched folder, so that it may be mounted elsewhere; empty at the top."""
+    name: str
+    version: Version
+    sha256: str | None
+    """None if the content could not be read."""
+    field_id: str
+    result: str
+    """JSON without patches, from which the slide can be counted again."""
+
+
+class Files:
+    """Names are stored as bytes, since a file's name need not be valid text."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def versions(self, folder: str) -> dict[str, Version]:
+        """The files in `folder` that need no further look while they stay as they are."""
+        rows = self._database.execute(
+            "SELECT name, size, mtime_ns, ctime_ns FROM files "
+            "WHERE folder = ? AND sha256 IS NOT NULL",
+            os.fsencode(folder),
+        )
+        return {os.fsdecode(name): Version(*version) for name, *version in rows}
+
+    def in_folder(self, folder: str) -> list[KnownFile]:
+        return self._select(folder, "ORDER BY name")
+
+    def named(self, folder: str, name: str) -> KnownFile | None:
+        return next(iter(self._select(folder, "AND name = ?", os.fsencode(name))), None)
+
+    def twins(self, folder: str, sha256: str, mtime_ns: int) -> list[KnownFile]:
+        """The files that a renamed one could have been."""
+        return self._select(folder, "AND sha256 = ? AND mtime_ns = ?", sha256, mtime_ns)
+
+    def save(self, file: KnownFile, *, instead_of: str | None = None) -> None:
+        folder = os.fsencode(file.folder)
+        with self._database.transaction():
+            if instead_of is not None:
+                self._database.execute(
+                    "DELETE FROM files WHERE folder = ? AND name = ?",
+                    *(folder, os.fsencode(instead_of)),
+                )
+            self._database.execute(
+                "REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                *(folder, os.fsencode(file.name), *file.version),
+                *(file.sha256, file.field_id, file.result),
+            )
+
+    def _select(self, folder: str, clause: str, *values: Any) -> list[KnownFile]:
+        rows = self._database.execute(
+            f"SELECT * FROM files WHERE folder = ? {clause}", os.fsencode(folder), *values
+        )
+        return [
+            KnownFile(folder, os.fsdecode(row[1]), Version(*row[2:5]), *row[5:]) for row in rows
+        ]

@@ -1,0 +1,160 @@
+"""Every payload that crosses the broker."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, model_validator
+
+from gramscope.journal.entries import Stream
+from gramscope.reading.result import Result
+from gramscope.records import Record
+from gramscope.slides.examination import EndedBy
+from gramscope.slides.report import SlideReport, View
+
+MAX_PAYLOAD_BYTES = 127_000
+"""With its topic and header, a message stays under 128 KB."""
+MAX_REQUEST_BYTES = 4096
+REPLAY_PAGE = 200
+
+
+def check_slide_id(text: str) -> str:
+    # Barcode scanners add a line ending.
+    slide_id = text.strip()
+    if not 0 < len(slide_id) <= 128 or not slide_id.isprintable():
+        raise ValueError("a slide id is 1 to 128 printable characters")
+    return slide_id
+
+
+Seq = Annotated[int, Field(ge=1, lt=2**53)]
+RequestId = Annotated[str, Field(max_length=128)]
+Trigger = Literal["file", "stage", "request"]
+SourceState = Literal["starting", "ok", "stalled", "frozen", "unavailable", "ended"]
+
+
+class Message(Record):
+    schema_version: Literal[1] = 1
+
+    def encode(self) -> bytes:
+        return self.model_dump_json().encode()
+
+
+class Journalled(Message):
+    id: str = Field(description="A random UUID. Delivery is at least once: drop repeats by this")
+    device_id: str
+    journal_id: str = Field(description="Changes when the device's state folder is new")
+    seq: Seq = Field(description="Counts this topic's messages in this journal, from 1")
+    time: datetime = Field(description="By the device's clock; order by seq instead")
+    clock_synchronised: bool = Field(description="If false, time may be wrong")
+    examination_id: str = Field(description="Shared by the fields and reports of one slide")
+
+
+class FieldMessage(Result, Journalled):
+    """The result of one field."""
+
+    slide_id: str | None = Field(description="Null on an unassigned slide")
+    model_sha256: str
+    trigger: Trigger = Field(description="A file, the stage coming to rest, or the operator")
+    file_sha256: str | None = None
+    patches_omitted: bool = Field(False, description="They would have passed the size limit")
+
+    def encode(self) -> bytes:
+        payload = super().encode()
+        if len(payload) <= MAX_PAYLOAD_BYTES:
+            return payload
+        return Message.encode(self.model_copy(update={"patches": [], "patches_omitted": True}))
+
+
+class SlideMessage(SlideReport, Journalled):
+    """The report of one slide so far."""
+
+    revision: int = Field(description="The highest of an examination replaces the others")
+    ended_by: EndedBy | None = Field(description="Null unless final")
+    earlier_models: list[str] = Field([], description="Other models that read some of its fields")
+
+
+class Kept(Record):
+    """The numbers that can be replayed. With none, oldest is newest + 1."""
+
+    oldest: Seq
+    newest: int = Field(ge=0, lt=2**53 - 1)
+
+
+class Status(Message):
+    """A device's health. Its last will has only the state and the two ids."""
+
+    state: Literal["online", "offline"]
+    device_id: str
+    journal_id: str
+    streams: dict[Stream, Kept] = {}
+    problems: list[str] = Field([], description="Each with its remedy; empty when all is well")
+    time: datetime | None = None
+    clock_synchronised: bool | None = None
+    version: str | None = Field(None, description="Of Gramscope")
+    model_sha256: str | None = None
+    model_note: str | None = None
+    runtime: str | None = Field(None, description="The one in use")
+    variant: str | None = None
+    source: str | None = None
+    source_state: SourceState | None = None
+    camera: dict[str, float | str] = Field({}, description="Its settings, as read back from it")
+    frame_rate: float | None = Field(None, description="Frames or files a second")
+    last_frame_age_s: float | None = None
+    frames_dropped: int | None = Field(None, description="Stale frames skipped since the start")
+    files_waiting: int | None = None
+    view: View | None = Field(None, description="What the camera shows now")
+    focus: float | None = None
+    slide_id: str | None = Field(None, description="The open slide, if it has an id")
+    backlog: int | None = Field(None, description="Results that the broker has not accepted")
+    refused: str | None = Field(None, description="Why the broker refuses results, if it does")
+    disk_free_bytes: int | None = None
+    disk_full: bool | None = Field(None, description="If true, intake has stopped")
+    image_bytes: int | None = None
+    temperature_c: float | None = Field(None, description="Of the hottest sensor")
+
+
+class Command(Message):
+    """An operator's request."""
+
+    id: RequestId | None = Field(None, description="Echoed in the reply; a repeat acts once")
+    action: Literal["start_slide", "end_slide", "show_slide", "capture", "status"]
+    slide_id: Annotated[str, AfterValidator(check_slide_id)] | None = Field(
+        None, description="Needed to start. To end, it must match the open slide if given"
+    )
+
+    @model_validator(mode="after")
+    def _start_names_its_slide(self) -> "Command":
+        if self.action == "start_slide" and self.slide_id is None:
+            raise ValueError("start_slide needs a slide_id")
+        return self
+
+
+class Reply(Message):
+    """The answer to a command, or to a request that could not be understood."""
+
+    id: str | None = None
+    ok: bool = True
+    error: str | None = None
+    slide: SlideReport | None = None
+    field: Result | None = Field(None, description="After a capture, without its patches")
+    status: Status | None = None
+
+
+class ReplayRequest(Message):
+    """Asks for results again. One page is answered; ask again for the rest."""
+
+    id: RequestId | None = None
+    journal_id: RequestId | None = Field(None, description="Null means the current journal")
+    stream: Stream
+    first: Seq = 1
+    last: Seq | None = Field(None, description="Null means the newest")
+
+
+class ReplayEnd(Message):
+    """Follows the last message of a page."""
+
+    id: str | None
+    journal_id: str
+    stream: Stream
+    sent: tuple[int, int] | None = Field(description="First and last number of this page")
+    expired: tuple[int, int] | None = Field(description="Asked for, and gone for good")
+    next: int | None = Field(description="Where the next page starts; null after the last")

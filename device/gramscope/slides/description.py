@@ -1,0 +1,60 @@
+"""Results as text for a terminal."""
+
+from gramscope.reading.result import Result
+from gramscope.slides.report import SlideOrganism, SlideReport
+
+
+def describe(report: SlideReport) -> str:
+    """The whole report, on several lines."""
+    counts = ", ".join(f"{n} {_words(outcome)}" for outcome, n in report.field_outcomes.items())
+    fields = f"{report.fields_examined} examined, {report.fields_rejected} rejected"
+    details = [_organism(organism) for organism in report.organisms]
+    if report.morphotype and not report.organisms:
+        details.append(f"{report.morphotype}, {report.quantity}")
+    details += [f"Unconfirmed: {o.label}, in {_fields(o.fields)}" for o in report.unconfirmed]
+    if report.reason:
+        details.append(f"Note: {report.reason}")
+    details += [
+        f"Fields: {fields} ({counts})" if counts else f"Fields: {fields}",
+        f"Model {report.model_sha256[:12]}. {report.notice}",
+    ]
+    return "\n  ".join(map(inert, [headline(report), *details]))
+
+
+def headline(report: SlideReport) -> str:
+    name = "Unassigned slide" if report.slide_id is None else f"Slide {report.slide_id}"
+    return inert(f"{name} ({'final' if report.final else 'preliminary'}): {report.summary}")
+
+
+def describe_field(field: Result) -> str:
+    """The finding, on one line."""
+    if field.outcome == "identified":
+        finding = f"{field.label} ({field.confidence or 0:.1%})"
+    elif field.outcome == "mixed":
+        finding = "mixed: " + ", ".join(f"{o.label} {o.share:.0%}" for o in field.organisms)
+    elif field.candidates:
+        finding = "uncertain: " + " or ".join(each.label for each in field.candidates)
+    else:
+        finding = _words(field.outcome) + (f": {field.error}" if field.error else "")
+    return inert(finding)
+
+
+def inert(text: str) -> str:
+    """Spell out control characters, so that a name can't move the cursor or forge a line."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def _organism(organism: SlideOrganism) -> str:
+    form = f" ({organism.morphotype})" if organism.morphotype else ""
+    return (
+        f"{organism.label}{form}: {organism.quantity}, in {_fields(organism.fields)}, "
+        f"confidence {organism.confidence:.1%}"
+    )
+
+
+def _fields(count: int) -> str:
+    return f"{count} field{'' if count == 1 else 's'}"
+
+
+def _words(outcome: str) -> str:
+    return outcome.replace("_", " ")

@@ -1,0 +1,47 @@
+"""One sitting with one slide, as the journal keeps it between fields."""
+
+import uuid
+from typing import Any, Literal
+
+from pydantic import Field
+
+from gramscope.reading.result import Result
+from gramscope.records import Record
+from gramscope.slides.report import Evidence
+from gramscope.slides.tally import Tally
+
+EndedBy = Literal["operator", "next_slide", "idle"]
+
+_EVIDENCE_PER_FINDING = 3
+_EVIDENCE_PER_SLIDE = 24
+
+
+class Examination(Record):
+    id: str = Field(default_factory=lambda: str(uuid.uuid4()))
+    slide_id: str | None = None
+    revision: int = 0
+    """How many reports have been journalled."""
+    ended_by: EndedBy | None = None
+    tally: Tally = Tally()
+    evidence: list[Evidence] = []
+    models: list[str] = []
+    """Hashes of the models that read its fields; several if a restart changed the model."""
+    active_at: float = 0
+    """Unix time of its latest change. Only a restart reads it, to tell how long it was away."""
+
+    def but(self, **changes: Any) -> "Examination":
+        return self.model_copy(update=changes)
+
+    def with_field(self, field: Result, model_sha256: str) -> "Examination":
+        earlier = [model for model in self.models if model != model_sha256]
+        return self.but(tally=self.tally.plus(field), models=[*earlier, model_sha256])
+
+    def wants_evidence(self, field: Result) -> bool:
+        """The first few fields of each finding are kept, so a rare one has its picture too."""
+        finding = field.outcome, labels_of(field)
+        alike = sum((kept.outcome, kept.labels) == finding for kept in self.evidence)
+        return alike < _EVIDENCE_PER_FINDING and len(self.evidence) < _EVIDENCE_PER_SLIDE
+
+
+def labels_of(field: Result) -> list[str]:
+    return sorted(organism.label for organism in field.organisms)

@@ -1,0 +1,55 @@
+"""Running totals of a slide's fields. Their size doesn't grow with the number of fields."""
+
+from collections.abc import Iterable
+from functools import reduce
+
+from gramscope.reading.result import Outcome, Result
+from gramscope.records import Record
+
+STAINED: tuple[Outcome, ...] = ("identified", "mixed", "uncertain", "unfamiliar")
+REJECTED: tuple[Outcome, ...] = ("blurred", "poor_exposure", "error")
+
+
+class Sightings(Record):
+    """Sums over the fields that show one organism."""
+
+    fields: int = 0
+    coverage: float = 0
+    confidence: float = 0
+    morphotype: str | None = None
+
+
+class Tally(Record):
+    outcomes: dict[Outcome, int] = {}
+    organisms: dict[str, Sightings] = {}
+    morphotypes: dict[str, int] = {}
+    coverage: float = 0
+
+    @classmethod
+    def of(cls, results: Iterable[Result]) -> "Tally":
+        return reduce(cls.plus, results, cls())
+
+    def count(self, *outcomes: Outcome) -> int:
+        return sum(self.outcomes.get(outcome, 0) for outcome in outcomes)
+
+    def plus(self, field: Result) -> "Tally":
+        outcomes = self.outcomes | {field.outcome: self.count(field.outcome) + 1}
+        if field.outcome not in STAINED:
+            return self.model_copy(update={"outcomes": outcomes})
+        organisms, morphotypes = dict(self.organisms), dict(self.morphotypes)
+        for organism in field.organisms:
+            before = organisms.get(organism.label, Sightings())
+            organisms[organism.label] = Sightings(
+                fields=before.fields + 1,
+                coverage=before.coverage + field.coverage * organism.share,
+                confidence=before.confidence + organism.confidence,
+                morphotype=organism.morphotype,
+            )
+        if field.morphotype:
+            morphotypes[field.morphotype] = morphotypes.get(field.morphotype, 0) + 1
+        return Tally(
+            outcomes=outcomes,
+            organisms=organisms,
+            morphotypes=morphotypes,
+            coverage=self.coverage + field.coverage,
+        )
