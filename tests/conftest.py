@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+pytest_plugins = ["rig.fixtures"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
@@ -51,3 +53,17 @@ def cli():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def build_with_tensorrt(need):
+    """`(onnx bytes, geometry) -> plan bytes`, by our builder code on the real TensorRT-RTX."""
+    from gramscope.runtimes.plans import build_plan
+
+    if (sys.platform, os.uname().machine) != ("linux", "x86_64"):
+        pytest.skip("TensorRT-RTX is for x86-64 Linux only")
+    try:
+        import tensorrt_rtx
+    except ImportError:
+        need(False, "tensorrt-rtx, from the dev extra")
+    return lambda onnx, geometry: build_plan(tensorrt_rtx, onnx, geometry)

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from gramscope.errors import RuntimeUnavailableError
 from gramscope.images.decoding import Pixels
 from gramscope.reading.geometry import Geometry
 
@@ -33,6 +34,11 @@ class Network:
     """How many threads will call `run` at once."""
     cache_dir: Path
     """Where a runtime may keep what it builds for this machine."""
+    half_precision: bool = False
+
+
+class NotInstalledError(RuntimeUnavailableError):
+    """The runtime is absent, rather than broken."""
 
 
 class Session(Protocol):

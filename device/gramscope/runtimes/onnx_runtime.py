@@ -1,56 +1,89 @@
 """ONNX Runtime, on the CPU or through its CUDA and TensorRT providers."""
 
+import shutil
+import sys
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
 from typing import Any
 
 import onnxruntime
 
 from gramscope.errors import RuntimeUnavailableError
 from gramscope.images.decoding import Pixels
-from gramscope.runtimes.interface import INPUT_NAME, OUTPUT_NAMES, Network, Outputs
+from gramscope.runtimes.interface import (
+    INPUT_NAME,
+    OUTPUT_NAMES,
+    Network,
+    NotInstalledError,
+    Outputs,
+)
+from gramscope.runtimes.plans import GPU_BATCH_SIZE, Profile
 
 _ERRORS_ONLY = 3
 
 
 class OnnxRuntimeSession:
     def __init__(self, network: Network, provider: str = "CPUExecutionProvider") -> None:
-        self.batch_size = 4 if provider == "CPUExecutionProvider" else 16
-        if provider not in onnxruntime.get_available_providers():
-            raise RuntimeUnavailableError(
-                f"this ONNX Runtime has no {provider}; replace the onnxruntime package with an "
-                "onnxruntime-gpu that has it"
-            )
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = _ERRORS_ONLY
-        providers: list[Any] = [provider]
-        if provider == "TensorrtExecutionProvider":
-            providers = [(provider, self._tensorrt_options(network)), "CUDAExecutionProvider"]
-        self._session = onnxruntime.InferenceSession(
-            network.onnx, options, providers=providers, enable_fallback=False
-        )
-        # Left alone, ONNX Runtime moves to the CPU with only a warning when a provider fails.
-        self._session.disable_fallback()
-        if self._session.get_providers()[0] != provider:
-            raise RuntimeUnavailableError(
-                f"{provider} did not start; check that the CUDA, cuDNN and TensorRT versions are "
-                "those that this onnxruntime-gpu was built for"
-            )
+        if provider == "CPUExecutionProvider":
+            self.batch_size = 4
+            self._session = _open(network, options, [(provider, {})])
+        else:
+            self.batch_size = GPU_BATCH_SIZE
+            self._session = _open_on_gpu(network, options, provider)
 
     def run(self, stain: Pixels) -> Outputs:
         return Outputs(*self._session.run(OUTPUT_NAMES, {INPUT_NAME: stain}))
 
-    def _tensorrt_options(self, network: Network) -> dict[str, Any]:
-        def shape(*sizes: int) -> str:
-            return f"{INPUT_NAME}:{'x'.join(map(str, sizes))}"
 
-        smallest, largest = network.geometry.input_shape_range
-        cache = network.cache_dir / f"onnxruntime-{onnxruntime.__version__}" / network.sha256
-        cache.mkdir(parents=True, exist_ok=True)
-        return {
-            "trt_engine_cache_enable": True,
-            "trt_engine_cache_path": str(cache),
-            "trt_int8_enable": network.quantized,
-            "trt_profile_min_shapes": shape(1, *smallest),
-            "trt_profile_opt_shapes": shape(self.batch_size, *network.geometry.usual_input_shape),
-            "trt_profile_max_shapes": shape(self.batch_size, *largest),
-        }
+def _open_on_gpu(network: Network, options: Any, provider: str) -> Any:
+    if provider not in onnxruntime.get_available_providers():
+        raise NotInstalledError(
+            f"this ONNX Runtime has no {provider}; replace the onnxruntime package with an "
+            "onnxruntime-gpu that has it"
+        )
+    if hasattr(onnxruntime, "preload_dlls"):  # From 1.21, this finds the CUDA that pip installed.
+        with redirect_stdout(sys.stderr):
+            onnxruntime.preload_dlls()
+    # The default search tries every algorithm again for each new frame size.
+    cuda = "CUDAExecutionProvider", {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": "0"}
+    if provider == cuda[0]:
+        return _open(network, options, [cuda])
+    cache = network.cache_dir / f"onnxruntime-{onnxruntime.__version__}" / network.sha256
+    providers = [(provider, _tensorrt_options(network, cache)), cuda]
+    if cache.is_dir():
+        # An engine from another TensorRT or GPU is an error to ONNX Runtime, of no one type.
+        with suppress(Exception):
+            return _open(network, options, providers)
+        shutil.rmtree(cache)
+    cache.mkdir(parents=True)
+    return _open(network, options, providers)
+
+
+def _open(network: Network, options: Any, providers: list[tuple[str, dict[str, Any]]]) -> Any:
+    # Left alone, ONNX Runtime moves to the CPU with only a warning when a provider fails.
+    session = onnxruntime.InferenceSession(
+        network.onnx, options, providers=providers, enable_fallback=False
+    )
+    session.disable_fallback()
+    if session.get_providers()[0] != (wanted := providers[0][0]):
+        raise RuntimeUnavailableError(
+            f"{wanted} did not start; check that the CUDA, cuDNN and TensorRT versions are "
+            "those that this onnxruntime-gpu was built for"
+        )
+    return session
+
+
+def _tensorrt_options(network: Network, cache: Path) -> dict[str, Any]:
+    smallest, usual, largest = Profile.of(network.geometry).as_text()
+    return {
+        "trt_engine_cache_enable": True,
+        "trt_engine_cache_path": str(cache),
+        "trt_fp16_enable": network.half_precision,
+        "trt_int8_enable": network.quantized,
+        "trt_profile_min_shapes": f"{INPUT_NAME}:{smallest}",
+        "trt_profile_opt_shapes": f"{INPUT_NAME}:{usual}",
+        "trt_profile_max_shapes": f"{INPUT_NAME}:{largest}",
+    }

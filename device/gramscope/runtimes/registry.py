@@ -1,5 +1,6 @@
 """The runtimes that Gramscope knows, and the variants that suit each."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -16,6 +17,7 @@ class Runtime:
     """How to get that library."""
     variants: tuple[VariantName, ...]
     open: Callable[[Network], Session]
+    needs_gpu: bool = False
 
     def location(self) -> str | None:
         """Where the library is installed, if it is, found without the cost of importing it."""
@@ -38,17 +40,42 @@ def _openvino(network: Network) -> Session:
     return OpenVinoSession(network)
 
 
+def _tensorrt(network: Network) -> Session:
+    from gramscope.runtimes.tensorrt import TensorRtSession
+
+    return TensorRtSession(network)
+
+
+def gpu_access() -> dict[str, bool]:
+    """NVIDIA's device files on this machine, each with whether this user may open it."""
+    present = filter(os.path.exists, _GPU_DEVICES)
+    return {path: os.access(path, os.R_OK | os.W_OK) for path in present}
+
+
+_GPU_DEVICES = ("/dev/nvidiactl", "/dev/nvmap")
 _GPU_BUILD = "replace the onnxruntime package with onnxruntime-gpu"
 
 RUNTIMES = {
+    "tensorrt": Runtime(
+        "tensorrt",
+        "sudo apt install python3-libnvinfer (Jetson), or pip install tensorrt",
+        ("int8-tensorrt", "fp16", "fp32"),
+        _tensorrt,
+        needs_gpu=True,
+    ),
     "onnxruntime-tensorrt": Runtime(
         "onnxruntime",
         _GPU_BUILD,
         ("int8-tensorrt", "fp16", "fp32"),
         _onnxruntime("TensorrtExecutionProvider"),
+        needs_gpu=True,
     ),
     "onnxruntime-cuda": Runtime(
-        "onnxruntime", _GPU_BUILD, ("fp16", "fp32"), _onnxruntime("CUDAExecutionProvider")
+        "onnxruntime",
+        _GPU_BUILD,
+        ("fp16", "fp32"),
+        _onnxruntime("CUDAExecutionProvider"),
+        needs_gpu=True,
     ),
     "openvino": Runtime("openvino", "pip install openvino (x86-64)", ("int8", "fp32"), _openvino),
     "onnxruntime": Runtime(

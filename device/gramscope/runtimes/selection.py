@@ -20,8 +20,8 @@ from gramscope.reading.calls import Caller
 from gramscope.reading.familiarity import Familiarity
 from gramscope.reading.reader import Reader
 from gramscope.records import Record
-from gramscope.runtimes.interface import Network
-from gramscope.runtimes.registry import RUNTIMES
+from gramscope.runtimes.interface import Network, NotInstalledError
+from gramscope.runtimes.registry import RUNTIMES, gpu_access
 
 _TIMED_RUNS = 5
 _TIMING_BUDGET_S = 0.3
@@ -39,6 +39,7 @@ class Trial(Record):
     runtime: str
     variant: VariantName
     passed: bool
+    installed: bool = True
     problem: str | None = None
     agreement: float | None = None
     """The part of the self-test that gave the stored answer; None if it never ran."""
@@ -98,21 +99,17 @@ class Selector:
             )
         return pairs
 
-    def attempt(self, runtime: str, name: VariantName, *, timed: bool) -> tuple[Reader | None, Trial]:
+    def attempt(
+        self, runtime: str, name: VariantName, *, timed: bool
+    ) -> tuple[Reader | None, Trial]:
         """Open and self-test one pair. The reader is None unless it passed."""
         trial = Trial(runtime=runtime, variant=name, passed=False)
         entry, manifest = RUNTIMES[runtime], self.bundle.manifest
         if not entry.location():
-            return None, trial.model_copy(update={"problem": f"not installed: {entry.remedy}"})
+            absent = {"problem": f"not installed: {entry.remedy}", "installed": False}
+            return None, trial.model_copy(update=absent)
         variant = manifest.variants[name]
-        network = Network(
-            onnx=self.bundle.read(variant.network),
-            sha256=manifest.files[variant.network],
-            quantized=name.startswith("int8"),
-            geometry=manifest.geometry,
-            threads=self.threads,
-            cache_dir=self.cache_dir / "engines",
-        )
+        network = self.network(name)
         familiarity = Familiarity.from_bytes(self.bundle.read(variant.familiarity))
         caller = Caller(manifest.labels, manifest.morphotypes, variant.thresholds, familiarity)
         try:
@@ -124,7 +121,9 @@ class Selector:
         except BundleError:
             raise
         except Exception as error:  # noqa: BLE001 - each library raises types of its own
-            return None, trial.model_copy(update={"problem": str(error).strip()})
+            installed = not isinstance(error, NotInstalledError)
+            failure = {"problem": str(error).strip(), "installed": installed}
+            return None, trial.model_copy(update=failure)
         outcome = {
             "passed": not problems,
             "problem": problems[0] if problems else None,
@@ -133,22 +132,30 @@ class Selector:
         }
         return None if problems else reader, trial.model_copy(update=outcome)
 
+    def network(self, name: VariantName) -> Network:
+        manifest = self.bundle.manifest
+        file = manifest.variants[name].network
+        return Network(
+            onnx=self.bundle.read(file),
+            sha256=manifest.files[file],
+            quantized=name.startswith("int8"),
+            half_precision=name == "fp16",
+            geometry=manifest.geometry,
+            threads=self.threads,
+            cache_dir=self.cache_dir / "engines",
+        )
+
     def _memo_path(self, pairs: list[tuple[str, VariantName]]) -> Path:
-        """Changes with the bundle, the machine and any reinstalled runtime."""
+        """Changes with the bundle, the machine, access to its GPU and any reinstalled runtime."""
         locations = [RUNTIMES[runtime].location() for runtime, _ in pairs]
         installed_at = [Path(found).stat().st_mtime_ns if found else 0 for found in locations]
-        key = repr((self.bundle.sha256, platform.node(), self.threads, pairs, installed_at))
+        machine = platform.node(), gpu_access(), self.threads
+        key = repr((self.bundle.sha256, machine, pairs, installed_at))
         return self.cache_dir / "choices" / f"{hashlib.sha256(key.encode()).hexdigest()}.json"
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def survey(bundle: Bundle, cache_dir: Path | None = None) -> list[Trial]:
-    """Try every runtime with every variant that suits it."""
-    selector = Selector(bundle, cache_dir or storage.cache_dir(), usable_cores())
-    return [selector.attempt(*pair, timed=True)[1] for pair in selector.pairs("auto", None)]
 
 
 def _time(reader: Reader) -> float:
