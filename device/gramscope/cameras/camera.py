@@ -9,6 +9,8 @@ from gramscope.images.decoding import MAX_SIDE_PX, MIN_SIDE_PX, Pixels
 from gramscope.records import Record
 
 READ_TIMEOUT_S = 3
+UNSUPPORTED = "unsupported"
+"""Read back for a setting that the camera lacks."""
 
 ReadBack: TypeAlias = dict[str, float | str]
 """Settings as the camera itself reports them, by the names in `CameraSettings`."""
@@ -47,6 +49,11 @@ class CameraSettings(Record):
     @property
     def size(self) -> tuple[int, int] | None:
         return (self.width, self.height) if self.width and self.height else None
+
+    @property
+    def sensor_fps(self) -> float:
+        """For a sensor that must be told a rate: one that leaves time for the exposure."""
+        return self.fps or min(30, 1000 // (self.exposure_ms or 1))
 
 
 class Camera(Protocol):

@@ -8,7 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramscope.cameras.camera import CameraError, CameraSettings, EndOfRecording, ReadBack
+from gramscope.cameras.camera import (
+    UNSUPPORTED,
+    CameraError,
+    CameraSettings,
+    EndOfRecording,
+    ReadBack,
+)
 from gramscope.cameras.sources import LiveSource
 from gramscope.errors import ImageError
 from gramscope.images.decoding import Pixels, check_size
@@ -144,7 +150,9 @@ def _unmet(wanted: CameraSettings, read_back: ReadBack) -> list[str]:
         return not math.isclose(value, actual, rel_tol=_SETTING_TOLERANCE)
 
     return [
-        f"it took {key} as {read_back[key]}, not {value}; choose a value that it supports"
+        f"it has no {key} setting; remove camera.{key}"
+        if read_back[key] == UNSUPPORTED
+        else f"it took {key} as {read_back[key]}, not {value}; choose a value that it supports"
         for key, value in wanted.model_dump(exclude_none=True).items()
         if key in read_back and differs(value, read_back[key])
     ]

@@ -8,6 +8,7 @@ import fcntl
 import os
 import select
 import shutil
+import signal
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -22,6 +23,7 @@ from gramscope.images.decoding import Pixels
 _LAUNCHER = "gst-launch-1.0"
 _DEFAULT_SIZE = (1920, 1080)
 _FIRST_FRAME_S = 15
+_GRACE_S = 2
 _PIPE_BYTES = 1 << 20
 
 
@@ -37,7 +39,7 @@ def csi_pipeline(sensor: int, settings: CameraSettings) -> list[str]:
         source.append(f"gainrange={settings.gain:g} {settings.gain:g}")
     # Automatic white balance would turn a field full of pink rods grey.
     source += [f"wbmode={_argus_preset(settings.white_balance_k or 5500)}", "awblock=true"]
-    mode = f"format=NV12,width={width},height={height},framerate={round(settings.fps or 30)}/1"
+    mode = f"format=NV12,width={width},height={height},framerate={round(settings.sensor_fps)}/1"
     return [*source, "!", f"video/x-raw(memory:NVMM),{mode}", "!", "nvvidconv"]
 
 
@@ -65,11 +67,13 @@ class GStreamerCamera:
                 f"{_LAUNCHER} is missing; run: "
                 "sudo apt install gstreamer1.0-tools gstreamer1.0-plugins-base"
             )
+        self._complaints = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        # The pipe closes before the child is ended, or a child blocked on it could not tidy up.
+        ending = self._resources.enter_context(ExitStack())
         self._frames, child_end = os.pipe()
         self._resources.callback(os.close, self._frames)
         with suppress(PermissionError):
             fcntl.fcntl(self._frames, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-        self._complaints = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         # Argus prints to standard output, so frames need a descriptor of their own.
         sink = (
             f"! video/x-raw,format=BGRx,width={self._width},height={self._height} "
@@ -82,10 +86,11 @@ class GStreamerCamera:
                 stdout=subprocess.DEVNULL,
                 stderr=self._complaints,
                 pass_fds=[child_end],
+                restore_signals=False,  # A closed pipe is then an error that it handles.
             )
         finally:
             os.close(child_end)
-        self._resources.callback(_end, child)
+        ending.callback(_end, child)
         self._patience_s = _FIRST_FRAME_S
         # The pipeline fails unless the source gives exactly this size.
         return {"width": self._width, "height": self._height}
@@ -108,5 +113,9 @@ class GStreamerCamera:
 
 
 def _end(child: subprocess.Popen[bytes]) -> None:
+    """Gently first: a client that is killed can leave Argus holding the sensor."""
+    child.send_signal(signal.SIGINT)
+    with suppress(subprocess.TimeoutExpired):
+        child.wait(_GRACE_S)
     child.kill()
     child.wait()

@@ -8,6 +8,7 @@ import numpy as np
 
 from gramscope.cameras.camera import (
     READ_TIMEOUT_S,
+    UNSUPPORTED,
     CameraError,
     CameraSettings,
     EndOfRecording,
@@ -33,7 +34,10 @@ class _Capture:
         self._capture = cv2.VideoCapture()
 
     def read(self) -> Pixels:
-        arrived, frame = self._capture.read()
+        try:
+            arrived, frame = self._capture.read()
+        except cv2.error as error:  # A frame that is cut short as the cable comes out.
+            raise CameraError(self._silent) from error
         if not arrived:
             raise EndOfRecording if self.recording_fps else CameraError(self._silent)
         return np.asarray(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB, dst=frame), np.uint8)
@@ -96,15 +100,17 @@ class UsbCamera(_Capture):
         for control, value in self._controls():
             self._capture.set(control, value)
         get = self._capture.get
-        return self._read_back() | {
-            "format": (int(get(cv2.CAP_PROP_FOURCC)) % 2**32)
-            .to_bytes(4, "little")
-            .decode("latin1"),
+        code = (int(get(cv2.CAP_PROP_FOURCC)) % 2**32).to_bytes(4, "little")
+        read_back = self._read_back() | {"format": code.decode("latin1").strip()}
+        for key, value in {
             "fps": get(cv2.CAP_PROP_FPS),
             "exposure_ms": get(cv2.CAP_PROP_EXPOSURE) / _V4L2_EXPOSURE_UNITS_PER_MS,
             "gain": get(cv2.CAP_PROP_GAIN),
             "white_balance_k": get(cv2.CAP_PROP_WB_TEMPERATURE),
-        }
+        }.items():
+            # OpenCV gives -1 for a control that the camera lacks.
+            read_back[key] = value if value >= 0 else UNSUPPORTED
+        return read_back
 
     def _controls(self) -> list[tuple[int, float]]:
         """In order: the format limits the size, and a manual value needs its automatic off."""

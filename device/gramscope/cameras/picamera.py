@@ -11,10 +11,11 @@ from gramscope.cameras.camera import READ_TIMEOUT_S, CameraError, CameraSettings
 from gramscope.images.decoding import Pixels
 
 _SETTLING_FRAMES = 20
+_LIT_LEVEL = 40
 
 
 class PiCamera:
-    """Exposure and white balance not stated are metered at the first opening, then held."""
+    """Exposure and white balance not stated are metered once the lamp is on, then held."""
 
     recording_fps: float | None = None
 
@@ -40,7 +41,7 @@ class PiCamera:
         with self._explained():
             self._camera = camera = Picamera2(self._number)
             size = self._settings.size or camera.sensor_resolution
-            rate = {"FrameRate": self._settings.fps} if self._settings.fps else {}
+            rate = {"FrameRate": self._settings.sensor_fps}
             # Picamera2 names formats by word order, so BGR888 is red first in memory.
             main = {"format": "BGR888", "size": size}
             camera.configure(
@@ -50,6 +51,9 @@ class PiCamera:
             metered = self._settled_metadata()
             if "ColourGains" not in metered:
                 raise CameraError("it is monochrome; a Gram stain needs a colour camera")
+            # Held now, an exposure metered in the dark would burn out every later frame.
+            if "ExposureTime" not in self._held and self.read().mean() < _LIT_LEVEL:
+                raise CameraError("it sees no light to meter; switch on the microscope's lamp")
             names = ("ExposureTime", "AnalogueGain", "ColourGains")
             self._held = {name: metered[name] for name in names} | self._held
             camera.set_controls({"AeEnable": False, "AwbEnable": False} | self._held)

@@ -63,7 +63,8 @@ def _gstreamer(text: str, settings: CameraSettings) -> Camera:
 
 
 def _simulated(text: str, settings: CameraSettings) -> Camera:
-    choices = {name.split()[-1]: [name] for name in SPECIES} | {"empty": []}
+    choices = {name.split()[-1]: [name] for name in SPECIES}
+    choices["empty"] = []
     if text and text.lower() not in choices:
         raise SourceError(f"source: write sim, or sim: and one of {', '.join(choices)}")
     slides = [Slide(choices[text.lower()], fields=sys.maxsize)] if text else tour()

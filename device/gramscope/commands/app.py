@@ -22,17 +22,23 @@ _COMMANDS = {
         "gramscope_training.commands.train:train", "Train a model on labelled images.", "train"
     ),
     "export": _Entry(
-        "gramscope_export.command:export", "Quantize a run and write its bundle.", "train"
+        "gramscope_export.commands.export:export", "Quantize a run and write its bundle.", "train"
+    ),
+    "compare": _Entry(
+        "gramscope_export.commands.compare:compare", "Compare runs' accuracy, size and speed.", "train"
     ),
     "evaluate": _Entry(
         "gramscope_training.commands.evaluate:evaluate",
         "Measure a bundle on labelled images.",
         "train",
     ),
+    "data": _Entry("gramscope_training.commands.data:app", "Download public data sets."),
     "classify": _Entry("gramscope.commands.classify:classify", "Classify image files or folders."),
     "run": _Entry("gramscope.commands.run:run", "Classify a source's fields and publish them."),
     "monitor": _Entry("gramscope.commands.monitor:monitor", "Show results as they arrive."),
     "slide": _Entry("gramscope.commands.slide:app", "Start and end slides at the device."),
+    "capture": _Entry("gramscope.commands.capture:capture", "Save a slide's fields to train on."),
+    "doctor": _Entry("gramscope.commands.doctor:doctor", "Check that this device is fit to serve."),
     "demo": _Entry("gramscope.commands.demo:demo", "Try it on a simulated microscope.", "demo"),
 }
 

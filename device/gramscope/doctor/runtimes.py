@@ -1,0 +1,87 @@
+"""The model, on every runtime and in every variant."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from gramscope import storage
+from gramscope.bundle.archive import read_bundle
+from gramscope.daemon.settings import Settings
+from gramscope.demo import DEMO_BUNDLE
+from gramscope.doctor.finding import Finding
+from gramscope.errors import GramscopeError
+from gramscope.runtimes.registry import RUNTIMES, gpu_access
+from gramscope.runtimes.selection import Selector, Trial, usable_cores
+
+
+def check_runtimes(settings: Settings) -> Iterator[Finding]:
+    # A new device has no model yet, and its GPU can still be tested.
+    own = settings.model if settings.model and os.path.lexists(settings.model) else None
+    if not own:
+        absent = f"{settings.model} is not there" if settings.model else "none is set"
+        remedy = "the demo model stands in. Install a bundle before starting the daemon"
+        yield Finding.of("model", "failed" if settings.model else "warning", f"{absent}; {remedy}")
+    try:
+        bundle = read_bundle(own or DEMO_BUNDLE)
+        if own:
+            yield Finding.of("model", "ok", f"{own}, {bundle.sha256[:12]}")
+        threads = settings.threads or usable_cores()
+        yield from _survey(Selector(bundle, _cache_dir(settings.state_dir), threads), settings)
+    except GramscopeError as error:
+        yield Finding.of("model", "failed", error)
+
+
+def _survey(selector: Selector, settings: Settings) -> Iterator[Finding]:
+    trials: list[Trial] = []
+    absent: set[str] = set()
+    for runtime, variant in selector.pairs("auto", None):
+        if runtime in absent:
+            continue
+        _, trial = selector.attempt(runtime, variant, timed=True)
+        if not trial.installed or (_never_ran_on_gpu(trial) and not gpu_access()):
+            absent.add(runtime)
+            yield Finding.of(runtime, "skipped", trial.problem)
+        else:
+            trials.append(trial)
+            yield _finding(trial)
+    yield from _gpu(trials)
+    allowed = selector.pairs(settings.runtime, settings.variant)
+    if passed := [t for t in trials if t.passed and (t.runtime, t.variant) in allowed]:
+        best = min(passed, key=lambda trial: trial.ms_per_patch or 0)
+        why = f"the fastest of {len(passed)} that the settings allow and that pass"
+        yield Finding.of("runtime", "ok", f"{best.runtime} {best.variant}, {why}")
+    else:
+        remedy = "fix it as said above, or remove runtime and variant from the settings"
+        yield Finding.of("runtime", "failed", f"{settings.runtime} can't run the model; {remedy}")
+
+
+def _never_ran_on_gpu(trial: Trial) -> bool:
+    return RUNTIMES[trial.runtime].needs_gpu and trial.agreement is None
+
+
+def _finding(trial: Trial) -> Finding:
+    check = f"{trial.runtime} {trial.variant}"
+    if trial.agreement is None:
+        remedy = "if that names no fix, reinstall this runtime or use another"
+        return Finding.of(check, "failed", f"{trial.problem}; {remedy}")
+    agreement = f"{trial.agreement:.0%} of the self-test agrees"
+    if trial.passed:
+        return Finding.of(check, "ok", f"{agreement}, {trial.ms_per_patch:.2f} ms a patch")
+    remedy = "it will never serve here, so use another variant or runtime"
+    return Finding.of(check, "warning", f"{agreement} ({trial.problem}); {remedy}")
+
+
+def _gpu(trials: list[Trial]) -> Iterator[Finding]:
+    access = gpu_access()
+    if barred := [path for path, allowed in access.items() if not allowed]:
+        remedy = "add it to the video and render groups, then log in again"
+        yield Finding.of("gpu", "failed", f"this user can't open {barred[0]}; {remedy}")
+    elif access and not any(t.passed and RUNTIMES[t.runtime].needs_gpu for t in trials):
+        remedy = f"fix a failure above, or get TensorRT: {RUNTIMES['tensorrt'].remedy}"
+        yield Finding.of("gpu", "warning", f"there is one, but no runtime can use it; {remedy}")
+
+
+def _cache_dir(state_dir: Path) -> Path:
+    """The daemon's, so that it finds its engines built, unless it could not replace our files."""
+    ours = os.access(state_dir, os.W_OK) and state_dir.stat().st_uid == os.geteuid()
+    return state_dir / "cache" if ours else storage.cache_dir()
