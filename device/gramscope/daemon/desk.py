@@ -1,6 +1,7 @@
 """Operators' commands: taken from any thread, carried out in order between two fields."""
 
 import queue
+import time
 from collections import OrderedDict
 from collections.abc import Callable
 
@@ -17,7 +18,7 @@ _REMEMBERED_REPLIES = 100
 class Desk:
     def __init__(self, recorder: Recorder, intake: Intake, status: Callable[[], Status]) -> None:
         self._recorder, self._intake, self._status = recorder, intake, status
-        self._waiting: queue.Queue[tuple[Command, Respond]] = queue.Queue(_MOST_WAITING)
+        self._waiting: queue.Queue[tuple[Command, Respond, int]] = queue.Queue(_MOST_WAITING)
         self._done: OrderedDict[Command, Reply] = OrderedDict()
 
     def submit(self, payload: bytes, respond: Respond) -> None:
@@ -28,20 +29,24 @@ class Desk:
             respond(Reply(id=command.id, status=self._status()))
             return
         try:
-            self._waiting.put_nowait((command, respond))
+            self._waiting.put_nowait((command, respond, time.time_ns()))
         except queue.Full:
             busy = f"{_MOST_WAITING} commands are already waiting; send it again later"
             respond(Reply(id=command.id, ok=False, error=busy))
 
+    @property
+    def is_busy(self) -> bool:
+        return not self._waiting.empty()
+
     def serve(self) -> None:
         for _ in range(self._waiting.qsize()):
-            command, respond = self._waiting.get()
+            command, respond, asked_at_ns = self._waiting.get()
             try:
-                respond(self._done.get(command) or self._carry_out(command))
+                respond(self._done.get(command) or self._carry_out(command, asked_at_ns))
             except GramscopeError as error:
                 respond(Reply(id=command.id, ok=False, error=str(error)))
 
-    def _carry_out(self, command: Command) -> Reply:
+    def _carry_out(self, command: Command, asked_at_ns: int) -> Reply:
         recorder, field = self._recorder, None
         if command.action == "show_slide":
             return Reply(id=command.id, slide=recorder.show())
@@ -52,11 +57,11 @@ class Desk:
         elif command.action == "start_slide":
             assert command.slide_id
             if not names_current:
-                self._intake.finish_bench_slide()
+                self._intake.finish_bench_slide(asked_at_ns)
             recorder.start(command.slide_id)
         else:
             if names_current or command.slide_id is None:
-                self._intake.finish_bench_slide()
+                self._intake.finish_bench_slide(asked_at_ns)
             recorder.end(command.slide_id)
         reply = Reply(id=command.id, slide=recorder.show(), field=field)
         # QoS 1 may deliver a command twice, and a second capture would count the field twice.

@@ -7,15 +7,15 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from gramscope.daemon.examiner import Examiner
 from gramscope.daemon.recorder import BENCH, STRAYS, Recorder
-from gramscope.errors import GramscopeError, ImageError
+from gramscope.errors import GramscopeError
 from gramscope.folder.reader import Content, Reader
 from gramscope.folder.watch import Arrival, Watch
 from gramscope.images.finding import printable
-from gramscope.images.scale import read_scale
 from gramscope.journal import Journal
 from gramscope.journal.files import KnownFile
-from gramscope.model import Model
+from gramscope.link.messages import FieldMessage
 from gramscope.reading.result import Result
 from gramscope.slides.description import inert
 from gramscope.slides.examination import Examination
@@ -35,16 +35,15 @@ class FolderIntake:
     def __init__(
         self,
         root: Path,
-        model: Model,
+        examiner: Examiner,
         recorder: Recorder,
         journal: Journal,
-        um_per_pixel: float | None,
         on_progress: Callable[[], None],
     ) -> None:
-        self._model, self._recorder, self._files = model, recorder, journal.files
-        self._um_per_pixel, self._on_progress = um_per_pixel, on_progress
+        self._examiner, self._recorder, self._files = examiner, recorder, journal.files
+        self._on_progress = on_progress
         self._watch = Watch(root, journal.files.versions, ignored=journal.folder)
-        self._reader = Reader()
+        self._reader = Reader(on_wait=on_progress)
         self._strays: set[tuple[str, str]] = set()
         self._reported_unreadable: set[tuple[str, str]] = set()
         self._count = 0
@@ -57,10 +56,18 @@ class FolderIntake:
     def capture(self) -> Result:
         raise GramscopeError("the source is a folder, so there is no camera; save an image there")
 
-    def finish_bench_slide(self) -> None:
+    def finish_bench_slide(self, asked_at_ns: int) -> None:
         """Loose files already in the folder belong to the slide that was open when they came."""
         watch = self._watch
-        owed = set(watch.look_at_top(time.monotonic())) - self._reported_unreadable - self._strays
+        found = watch.look_at(BENCH, time.monotonic())
+        # The command may have queued. A time in the future only shows that a share's clock is off.
+        since_asked = range(asked_at_ns, time.time_ns())
+        owed = {
+            a[:2]
+            for a in found
+            if a.found_ns < asked_at_ns or a.version.ctime_ns not in since_asked
+        }
+        owed -= self._reported_unreadable | self._strays
         deadline = time.monotonic() + _WAIT_FOR_COPIES_S
         while owed := owed & watch.waiting.keys():
             now = time.monotonic()
@@ -71,7 +78,10 @@ class FolderIntake:
             self._take(settled)
         self._strays |= owed
 
-    def busy_places(self) -> Collection[str]:
+    def busy_places(self, among: Collection[str]) -> Collection[str]:
+        # Not the bench: after a long stop, the files found there are not its open slide's.
+        for folder in set(among) - {BENCH, STRAYS}:
+            self._watch.look_at(folder, time.monotonic())
         return {key[0] for key in self._watch.waiting if key not in self._reported_unreadable}
 
     def is_responsive(self) -> bool:
@@ -131,44 +141,42 @@ class FolderIntake:
         return True
 
     def _record(self, arrival: Arrival, content: Content) -> None:
-        field = self._classify(self._watch.path(arrival), content)
+        path = self._watch.path(arrival)
+        if content.pixels is None:
+            field = Result.failed(printable(path), content.error or "")
+        else:
+            field = self._examiner.classify(content.pixels, printable(path), path.parent)
 
-        def mark_done(field_id: str) -> None:
+        def mark_done(message: FieldMessage) -> None:
             result = field.model_dump_json(exclude={"patches"}, exclude_defaults=True)
-            self._files.save(KnownFile(*arrival[:3], content.sha256, field_id, result))
+            self._files.save(KnownFile(*arrival[:3], content.sha256, message.id, result))
 
         late = arrival[:2] in self._strays or arrival[:2] in self._reported_unreadable
+        place = arrival.folder or (STRAYS if late else BENCH)
         self._recorder.record(
             field,
             content.pixels,
             trigger="file",
             alongside=mark_done,
-            place=arrival.folder or (STRAYS if late else BENCH),
-            slide=self._recounted_slide(arrival),
+            place=place,
+            slide=self._slide_for(arrival, place),
             file_sha256=content.sha256,
         )
         self._count, self._file_at = self._count + 1, time.monotonic()
         if field.error:
             _log.warning("%s", inert(f"{field.source}: {field.error}"))
 
-    def _recounted_slide(self, arrival: Arrival) -> Examination | None:
-        """A subfolder's report is about the files now in it, not those replaced or removed."""
+    def _slide_for(self, arrival: Arrival, place: str) -> Examination | None:
+        """None means the place's open slide as it is."""
         folder, name = arrival[:2]
+        if place == BENCH:
+            return self._recorder.for_loose_file(arrival.version.ctime_ns)
         if not folder or (folder in self._recorder.open and not self._files.named(folder, name)):
             return None
+        # A subfolder's report is about the files now in it, not those replaced or removed.
         others = [f for f in self._files.in_folder(folder) if f.name != name and self._exists(f)]
         fields = {file.field_id: Result.model_validate_json(file.result) for file in others}
         return self._recorder.recounted(folder, fields)
-
-    def _classify(self, path: Path, content: Content) -> Result:
-        source = printable(path)
-        if content.pixels is None:
-            return Result.failed(source, content.error or "")
-        try:
-            um_per_pixel = read_scale(path.parent) or self._um_per_pixel
-            return self._model.classify(content.pixels, source=source, um_per_pixel=um_per_pixel)
-        except (ImageError, PermissionError) as error:
-            return Result.failed(source, printable(str(error)))
 
     def _exists(self, file: KnownFile) -> bool:
         return (self._watch.root / file.folder / file.name).exists()

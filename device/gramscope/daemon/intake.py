@@ -15,11 +15,11 @@ class Intake(Protocol):
     def capture(self) -> Result:
         """Record what is in view now, whatever it is. Raises `GramscopeError`."""
 
-    def finish_bench_slide(self) -> None:
-        """See to it that nothing from before this moment lands on the next slide."""
+    def finish_bench_slide(self, asked_at_ns: int) -> None:
+        """See to it that nothing from before that Unix time lands on the next slide."""
 
-    def busy_places(self) -> Collection[str]:
-        """Where fields are known to be on their way."""
+    def busy_places(self, among: Collection[str]) -> Collection[str]:
+        """Those of these idle places to which fields are on their way."""
 
     def is_responsive(self) -> bool:
         """False if only restarting the process can help."""

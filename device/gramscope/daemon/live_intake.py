@@ -2,41 +2,36 @@
 
 import time
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Literal
 
 from gramscope.cameras.camera import READ_TIMEOUT_S, CameraError
 from gramscope.cameras.feed import Feed
 from gramscope.cameras.sources import LiveSource
+from gramscope.daemon.examiner import Examiner
 from gramscope.daemon.recorder import BENCH, Recorder
 from gramscope.daemon.worker import Worker
-from gramscope.errors import ImageError
 from gramscope.images.decoding import Pixels
 from gramscope.journal import Journal
-from gramscope.link.messages import Trigger
-from gramscope.model import Model
+from gramscope.link.messages import FieldMessage, Trigger
 from gramscope.reading.result import Result
-from gramscope.slides.detection import FieldDetector
+from gramscope.slides.detection import FieldDetector, Recorded
 from gramscope.slides.views import Fingerprint
 
 _WAIT_S = 0.1
 _HUNG_DRIVER_S = 60
-_LAST_FIELD = "last_field_fingerprint_v1"
+_LAST_VIEW, _LAST_COUNTED_ON = "last_field_fingerprint_v1", "last_field_examination"
+_REJECTED: tuple[Literal["blurred", "poor_exposure"], ...] = ("blurred", "poor_exposure")
 
 
 class LiveIntake:
     def __init__(
-        self,
-        source: LiveSource,
-        model: Model,
-        recorder: Recorder,
-        journal: Journal,
-        um_per_pixel: float | None,
+        self, source: LiveSource, examiner: Examiner, recorder: Recorder, journal: Journal
     ) -> None:
-        self._model, self._recorder, self._journal = model, recorder, journal
-        self._um_per_pixel = um_per_pixel
+        self._examiner, self._recorder, self._database = examiner, recorder, journal.database
         # The view that stood through a restart is not a new field.
-        last = journal.database.fact(_LAST_FIELD)
-        self._detector = FieldDetector(Fingerprint.from_bytes(last) if last else None)
+        view, counted_on = map(self._database.fact, (_LAST_VIEW, _LAST_COUNTED_ON))
+        last = Recorded(Fingerprint.from_bytes(view), counted_on) if view else None
+        self._detector = FieldDetector(last, examiner.assess)
         self._feed = Feed(source)
         self._worker = Worker("camera", self._feed.run, self._feed.stop)
 
@@ -45,8 +40,8 @@ class LiveIntake:
         frame = self._feed.take(_WAIT_S)
         if frame is None or not self._detector.is_new_field(*frame):
             return
-        field = self._classify(frame.pixels)
-        if field.outcome in ("blurred", "poor_exposure"):
+        field = self._examiner.classify(frame.pixels, self._feed.name)
+        if field.outcome in _REJECTED:
             self._detector.view = field.outcome
         elif field.outcome == "blank" and not field.sharp:
             self._detector.view = "empty"
@@ -59,15 +54,18 @@ class LiveIntake:
         if frame is None:
             raise CameraError("; ".join(self.problems()) or "the camera gives no frames")
         self._detector.is_new_field(*frame)
-        field = self._classify(frame.pixels)
-        self._record(field, frame.pixels, "request")
+        field = self._examiner.classify(frame.pixels, self._feed.name)
+        slide = self._recorder.open.get(BENCH)
+        # Empty fields can't be told apart: dust on the sensor makes them all alike.
+        repeat = field.outcome != "blank" and slide and self._detector.was_counted_on(slide.id)
+        self._record(field, frame.pixels, "request", counted=not repeat)
         return field
 
-    def finish_bench_slide(self) -> None:
+    def finish_bench_slide(self, asked_at_ns: int) -> None:
         if BENCH in self._recorder.open:
             self._detector.change_slide()
 
-    def busy_places(self) -> Collection[str]:
+    def busy_places(self, among: Collection[str]) -> Collection[str]:
         return ()
 
     def is_responsive(self) -> bool:
@@ -93,19 +91,17 @@ class LiveIntake:
     def close(self) -> None:
         self._worker.close()
 
-    def _classify(self, pixels: Pixels) -> Result:
-        source = self._feed.name
-        try:
-            return self._model.classify(pixels, source=source, um_per_pixel=self._um_per_pixel)
-        except ImageError as error:
-            return Result.failed(source, str(error))
-
-    def _record(self, field: Result, pixels: Pixels, trigger: Trigger) -> None:
-        def save_fingerprint(_: str) -> None:
-            assert self._detector.current
-            self._journal.database.set_fact(_LAST_FIELD, self._detector.current.to_bytes())
-
-        self._recorder.record(field, pixels, trigger=trigger, alongside=save_fingerprint)
+    def _record(
+        self, field: Result, pixels: Pixels, trigger: Trigger, *, counted: bool = True
+    ) -> None:
         # A rejected capture leaves the view to be recorded once it is in focus.
-        if field.outcome not in ("blurred", "poor_exposure"):
-            self._detector.remember()
+        view = None if field.outcome in _REJECTED else self._detector.current
+
+        def save_view(message: FieldMessage) -> None:
+            if view:
+                self._database.set_fact(_LAST_VIEW, view.to_bytes())
+                self._database.set_fact(_LAST_COUNTED_ON, message.examination_id)
+
+        self._recorder.record(field, pixels, trigger=trigger, alongside=save_view, counted=counted)
+        if view:
+            self._detector.remember(self._recorder.open[BENCH].id)

@@ -12,6 +12,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 from gramscope.daemon import machine
+from gramscope.daemon.examiner import Examiner
 from gramscope.daemon.settings import Settings, required
 from gramscope.daemon.storekeeper import Storekeeper
 from gramscope.errors import GramscopeError
@@ -43,14 +44,13 @@ class Recorder:
         journal: Journal,
         settings: Settings,
         storekeeper: Storekeeper,
+        examiner: Examiner,
         *,
-        model_sha256: str,
         on_entry: Callable[[], None],
     ) -> None:
         self._journal, self._settings, self._storekeeper = journal, settings, storekeeper
         self._device_id = required(settings.device_id, "device_id")
-        self._on_entry = on_entry
-        self.model_sha256 = model_sha256
+        self._examiner, self._on_entry = examiner, on_entry
         self.open = journal.slides.still_open()
         # A slide left open last night must not take this morning's fields.
         self._active_at = {
@@ -58,32 +58,38 @@ class Recorder:
             for place, slide in self.open.items()
         }
 
+    @property
+    def model_sha256(self) -> str:
+        return self._examiner.model.sha256
+
     def record(
         self,
         field: Result,
         frame: Pixels | None,
         *,
         trigger: Trigger,
-        alongside: Callable[[str], None],
+        alongside: Callable[[FieldMessage], None],
         place: str = BENCH,
         slide: Examination | None = None,
         file_sha256: str | None = None,
+        counted: bool = True,
     ) -> None:
-        """Journal a field, and in the same transaction whatever `alongside(field id)` writes.
+        """Journal a field, and in the same transaction whatever `alongside(message)` writes.
 
         `slide` replaces the place's open one. Raises `DiskFullError` if nothing was recorded.
         """
         slide = slide or self.open.get(place) or Examination()
-        slide = slide.with_field(field, self.model_sha256).but(active_at=time.time())
+        slide = slide.with_field(field, self.model_sha256) if counted else slide
+        slide = slide.but(active_at=time.time())
         stamp = self._stamp(slide)
         details = dict(field) | stamp | {"slide_id": slide.slide_id, "trigger": trigger}
         details |= {"model_sha256": self.model_sha256, "file_sha256": file_sha256}
-        evidence = frame if slide.wants_evidence(field) else None
+        evidence = frame if counted and slide.wants_evidence(field) else None
         with self._journal.database.transaction():
-            self._journal.entries.append(
-                "field", lambda seq: FieldMessage(seq=seq, **details).encode()
-            )
-            alongside(stamp["id"])
+            seq = self._journal.entries.next_seq("field")
+            message = FieldMessage(seq=seq, counted=counted, **details)
+            self._journal.entries.append("field", seq, message.encode())
+            alongside(message)
             if evidence is None:
                 slide = self._append_report(place, slide)
             else:
@@ -128,13 +134,22 @@ class Recorder:
             raise SlideError("no slide has been examined yet; start one first")
         return self._judge(slide)
 
-    def idle_places(self) -> list[str]:
-        def gap_s(place: str) -> float:
-            named = place == BENCH and self.open[place].slide_id is not None
-            return self._settings.named_slide_idle_s if named else self._settings.slide_idle_s
+    def for_loose_file(self, arrived_ns: int) -> Examination:
+        """The bench's slide for a file that arrived then.
 
+        Files that piled up while the daemon was away are read in one go, so the gaps between
+        their slides show only in their own times.
+        """
+        slide = self.open.get(BENCH) or Examination()
+        before_ns = slide.last_file_ns or arrived_ns
+        if slide.last_file_ns and arrived_ns - before_ns >= self._gap_s(BENCH) * 1e9:
+            self.end_idle([BENCH])
+            slide = Examination()
+        return slide.but(last_file_ns=max(arrived_ns, before_ns))
+
+    def idle_places(self) -> list[str]:
         now = time.monotonic()
-        return [place for place in self.open if now - self._active_at[place] >= gap_s(place)]
+        return [place for place in self.open if now - self._active_at[place] >= self._gap_s(place)]
 
     def end_idle(self, places: Collection[str], busy: Collection[str] = ()) -> None:
         for place in places:
@@ -142,6 +157,10 @@ class Recorder:
                 self._active_at[place] = time.monotonic()
             else:
                 self._report(place, self.open[place].but(ended_by="idle"))
+
+    def _gap_s(self, place: str) -> float:
+        named = place == BENCH and self.open[place].slide_id is not None
+        return self._settings.named_slide_idle_s if named else self._settings.slide_idle_s
 
     def _add_evidence(
         self, place: str, slide: Examination, field: Result, field_id: str, frame: Pixels
@@ -166,7 +185,8 @@ class Recorder:
         details = dict(self._judge(slide)) | self._stamp(slide)
         details |= {"revision": slide.revision, "ended_by": slide.ended_by}
         details |= {"earlier_models": slide.models[:-1]}
-        self._journal.entries.append("slide", lambda seq: SlideMessage(seq=seq, **details).encode())
+        seq = self._journal.entries.next_seq("slide")
+        self._journal.entries.append("slide", seq, SlideMessage(seq=seq, **details).encode())
         self._journal.slides.save(place, slide)
         return slide
 

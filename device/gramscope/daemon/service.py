@@ -13,6 +13,7 @@ from gramscope.cameras.sources import LiveSource, resolve_source
 from gramscope.daemon import machine
 from gramscope.daemon.control import ControlServer
 from gramscope.daemon.desk import Desk
+from gramscope.daemon.examiner import Examiner
 from gramscope.daemon.folder_intake import FolderIntake
 from gramscope.daemon.intake import Intake
 from gramscope.daemon.live_intake import LiveIntake
@@ -74,7 +75,8 @@ class _Service:
         resources: ExitStack,
     ) -> None:
         self._device_id = required(settings.device_id, "device_id")
-        self._model, self._journal, self._version = model, journal, version("gramscope")
+        self._journal, self._version = journal, version("gramscope")
+        self._examiner = Examiner(model, settings.um_per_pixel)
         self._progress_at, self._fed_at = time.monotonic(), 0.0
         self._frame_counts = deque([(time.monotonic(), 0)], _RATE_SAMPLES)
         self._logged: set[str] = set()
@@ -87,13 +89,9 @@ class _Service:
             on_command=lambda payload, respond: self._desk.submit(payload, respond),
         )
         self._recorder = Recorder(
-            journal,
-            settings,
-            self._storekeeper,
-            model_sha256=model.sha256,
-            on_entry=self._publisher.wake,
+            journal, settings, self._storekeeper, self._examiner, on_entry=self._publisher.wake
         )
-        parts = model, self._recorder, journal, settings.um_per_pixel
+        parts = self._examiner, self._recorder, journal
         self._intake: Intake = (
             FolderIntake(source, *parts, on_progress=self._note_progress)
             if isinstance(source, Path)
@@ -122,7 +120,7 @@ class _Service:
                 self._desk.serve()
                 if self._storekeeper.full:
                     time.sleep(_PAUSED_WAIT_S)
-                else:
+                elif not self._desk.is_busy:
                     self._intake.step()
             except DiskFullError:
                 self._storekeeper.write_failed()
@@ -136,7 +134,7 @@ class _Service:
         self._frame_counts.append((time.monotonic(), self._intake.status()["frames"]))
         self._log_changes(self._problems())
         if not self._storekeeper.full and (idle := self._recorder.idle_places()):
-            self._recorder.end_idle(idle, self._intake.busy_places())
+            self._recorder.end_idle(idle, self._intake.busy_places(idle))
 
     def _note_progress(self) -> None:
         """Feed the watchdog if no thread hangs. An absent camera or broker needs no restart."""
@@ -155,6 +153,7 @@ class _Service:
         if not problems:
             _log.info("all is well again")
         machine.notify_systemd(f"STATUS={inert('; '.join(problems))}")
+        self._publisher.report_now()
         self._logged = set(problems)
 
     def _problems(self) -> list[str]:
@@ -169,7 +168,7 @@ class _Service:
         counted_at, frames_then = self._frame_counts[0]
         frames, frame_at = source.pop("frames"), source.pop("frame_at")
         kept = {stream: entries.kept(stream) for stream in STREAMS}
-        bench = self._recorder.open.get(BENCH)
+        bench, model = self._recorder.open.get(BENCH), self._examiner.model
         return Status(
             state="online",
             device_id=self._device_id,
@@ -179,10 +178,10 @@ class _Service:
             time=datetime.now(timezone.utc),
             clock_synchronised=machine.clock_is_synchronised(),
             version=self._version,
-            model_sha256=self._model.sha256,
-            model_note=self._model.note[:1000] or None,
-            runtime=self._model.choice.runtime,
-            variant=self._model.choice.variant,
+            model_sha256=model.sha256,
+            model_note=model.note[:1000] or None,
+            runtime=model.choice.runtime,
+            variant=model.choice.variant,
             frame_rate=round((frames - frames_then) / max(now - counted_at, 1), 1),
             last_frame_age_s=None if frame_at is None else round(max(now - frame_at, 0), 2),
             slide_id=bench.slide_id if bench else None,

@@ -3,7 +3,8 @@
 import hashlib
 import multiprocessing
 import signal
-from collections.abc import Generator, Sequence
+import time
+from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
@@ -17,6 +18,7 @@ from gramscope.errors import ImageError
 from gramscope.images.decoding import Pixels, decode_image, read_image_bytes
 
 _TIMEOUT_S = 60
+_WAIT_S = 0.5
 _ZERO_TAIL = bytes(2048)
 
 
@@ -29,7 +31,9 @@ class Content(NamedTuple):
 
 
 class Reader:
-    def __init__(self) -> None:
+    def __init__(self, on_wait: Callable[[], None]) -> None:
+        """`on_wait` is called during a slow read, which has its own limit and is not a hang."""
+        self._on_wait = on_wait
         self._child: tuple[BaseProcess, Connection] | None = None
 
     def read(self, paths: Sequence[Path]) -> Generator[Content, None, None]:
@@ -64,14 +68,15 @@ class Reader:
             process.start()
             child_end.close()
             self._child = process, pipe
-        self._child[1].send(path)
+        with suppress(ConnectionError):  # It has just died, as `_answer` will find.
+            self._child[1].send(path)
 
     def _answer(self) -> Content:
         assert self._child
         pipe, sha256 = self._child[1], None
         try:
-            sha256 = _receive(pipe)
-            shape, error, zero_tail = _receive(pipe)
+            sha256 = self._receive(pipe)
+            shape, error, zero_tail = self._receive(pipe)
             if shape is None:
                 return Content(sha256, error=error)
             pixels = np.frombuffer(pipe.recv_bytes(), np.uint8).reshape(shape)
@@ -85,16 +90,19 @@ class Reader:
         self.close()
         return Content(sha256, error=error)
 
-
-def _receive(pipe: Connection) -> Any:
-    if not pipe.poll(_TIMEOUT_S):
-        raise TimeoutError
-    return pipe.recv()
+    def _receive(self, pipe: Connection) -> Any:
+        deadline = time.monotonic() + _TIMEOUT_S
+        while not pipe.poll(_WAIT_S):
+            self._on_wait()
+            if time.monotonic() > deadline:
+                raise TimeoutError
+        return pipe.recv()
 
 
 def _serve(pipe: Connection) -> None:
     # The parent decides when to stop. If it dies, the pipe closes.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
     cv2.setNumThreads(1)
     with suppress(EOFError, ConnectionError):
         while True:

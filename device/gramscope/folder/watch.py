@@ -33,6 +33,8 @@ class Arrival(NamedTuple):
     since_s: float
     """When it was first seen as it is now."""
     due_s: float
+    found_ns: int
+    """The Unix time at which it was first seen at all."""
 
 
 @dataclass
@@ -71,10 +73,10 @@ class Watch:
         part = _BUSY_PART_OF_CORE if len(self.waiting) > waiting else _IDLE_PART_OF_CORE
         self._glance_at = now_s + max(_GLANCE_EVERY_S, (time.thread_time() - started) / part)
 
-    def look_at_top(self, now_s: float) -> list[tuple[str, str]]:
-        """List the top folder at once. Returns the keys of its waiting files."""
-        self._list("", now_s)
-        return [key for key in self.waiting if not key[0]]
+    def look_at(self, folder: str, now_s: float) -> list[Arrival]:
+        """List one folder at once. Returns its waiting files."""
+        self._list(folder, now_s)
+        return [arrival for arrival in self.waiting.values() if arrival.folder == folder]
 
     def settled(self, now_s: float, limit: int) -> list[Arrival]:
         """Waiting files that have not changed for a while, first come first."""
@@ -148,12 +150,19 @@ class Watch:
     def _admit(self, folder: str, name: str, version: Version, now_s: float) -> None:
         if known := self._folders.get(folder):
             known.seen[name] = hash(version)
-        self.waiting[folder, name] = Arrival(folder, name, version, now_s, now_s + SETTLE_S)
+        earlier = self.waiting.get((folder, name))
+        found_ns = earlier.found_ns if earlier else time.time_ns()
+        self.waiting[folder, name] = Arrival(
+            folder, name, version, now_s, now_s + SETTLE_S, found_ns
+        )
 
 
 def _scan(path: Path, seen: dict[str, int]) -> tuple[list[str], list[tuple[str, Version]]]:
-    """A folder's subfolders, and its images that differ from `seen`, both in name order."""
-    children, changed = [], []
+    """A folder's subfolders by name, and its images that differ from `seen` as they arrived.
+
+    Files that have gone are dropped from `seen`, unless all have, as from an unmounted share.
+    """
+    children, changed, gone = [], [], set(seen)
     with os.scandir(path) as entries:
         for entry in entries:
             try:
@@ -161,10 +170,13 @@ def _scan(path: Path, seen: dict[str, int]) -> tuple[list[str], list[tuple[str, 
                     children.append(entry.name)
                 elif is_image_name(entry.name) and entry.is_file():
                     version = Version.of(entry.stat())
+                    gone.discard(entry.name)
                     if seen.get(entry.name) != hash(version):
                         changed.append((entry.name, version))
             except OSError as error:
                 # A file removed just now, or a link to itself, must not hide the others.
                 if error.errno not in (errno.ENOENT, errno.ELOOP):
                     raise
-    return sorted(children), sorted(changed)
+    for name in gone if changed or len(gone) < len(seen) else ():
+        del seen[name]
+    return sorted(children), sorted(changed, key=lambda file: (file[1].ctime_ns, file[0]))

@@ -36,6 +36,7 @@ _MIGRATIONS = (
     """,
 )
 _NO_ROOM_BYTES = 1_000_000
+_WAL_BYTES = 8_000_000
 
 
 class JournalError(GramscopeError):
@@ -96,13 +97,18 @@ class Database:
         self.execute("REPLACE INTO facts VALUES (?, ?)", name, value)
 
     def _migrate(self) -> None:
+        # The WAL's index then lives in memory, so a journal opens even on a disk with no room.
+        self.execute("PRAGMA locking_mode = EXCLUSIVE")
         [(found,)] = self.execute("PRAGMA user_version")
         if found > len(_MIGRATIONS):
             raise JournalError(
                 f"{self._path} has format {found} and this release reads up to "
                 f"{len(_MIGRATIONS)}; upgrade Gramscope"
             )
+        if not found:
+            self.execute("PRAGMA auto_vacuum = FULL")  # Expired results give their room back.
         self.execute("PRAGMA journal_mode = WAL")
+        self.execute(f"PRAGMA journal_size_limit = {_WAL_BYTES}")
         self.execute("PRAGMA synchronous = FULL")
         for version, script in enumerate(_MIGRATIONS[found:], found + 1):
             self._connection.executescript(
@@ -115,7 +121,7 @@ class Database:
             yield
         except sqlite3.DatabaseError as error:
             folder = self._path.parent
-            # SQLite calls a full disk an I/O error when it is the WAL's index that can't grow.
+            # SQLite calls a full disk an I/O error when only the sync finds out.
             if "full" in str(error) or shutil.disk_usage(folder).free < _NO_ROOM_BYTES:
                 raise DiskFullError(
                     f"the disk holding {folder} is full; free some space"

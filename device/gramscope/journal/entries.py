@@ -1,6 +1,6 @@
 """Numbered messages, which of them the broker still lacks, and when they may be forgotten."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from typing import Literal, NamedTuple, get_args
 
 from gramscope.journal.database import Database
@@ -23,13 +23,15 @@ class Entries:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def append(self, stream: Stream, encode: Callable[[int], bytes]) -> None:
-        """Store `encode(seq)` under the stream's next number, counted from 1."""
+    def next_seq(self, stream: Stream) -> int:
+        """The number to `append` with, in the same transaction. Counted from 1."""
+        return self.kept(stream)[1] + 1
+
+    def append(self, stream: Stream, seq: int, payload: bytes) -> None:
         execute = self._database.execute
         with self._database.transaction():
-            execute("UPDATE streams SET newest = newest + 1 WHERE name = ?", stream)
-            [(seq,)] = execute("SELECT newest FROM streams WHERE name = ?", stream)
-            execute("INSERT INTO entries VALUES (NULL, ?, ?, ?)", stream, seq, encode(seq))
+            execute("UPDATE streams SET newest = ? WHERE name = ?", seq, stream)
+            execute("INSERT INTO entries VALUES (NULL, ?, ?, ?)", stream, seq, payload)
             execute("INSERT INTO outbox VALUES (last_insert_rowid())")
 
     def unacknowledged(

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 
 from paho.mqtt import client as mqtt
 from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from gramscope.link.broker import BrokerError, BrokerSettings
@@ -25,6 +27,7 @@ _MOST_IN_FLIGHT = 64
 # MQTT 3.1.1 doesn't state a broker's limit; this is Mosquitto's.
 _USUAL_IN_FLIGHT = 20
 _MOST_QUEUED_EVENTS = 1000
+_MAX_PACKET_BYTES = 128_000
 
 
 class Acknowledged(NamedTuple):
@@ -68,7 +71,9 @@ class Connection:
         client.on_publish = self._on_publish
         client.on_subscribe = self._on_subscribe
         client.on_message = self._on_message
-        self._shake_hands(*settings.address)
+        self._shake_hands(
+            *settings.address, _size_limit() if settings.mqtt_version == "5" else None
+        )
 
     def publish(self, topic: str, payload: bytes, *, retain: bool = False) -> int:
         """Send with QoS 1. Returns the id that its `Acknowledged` will carry."""
@@ -100,9 +105,9 @@ class Connection:
         # Its callbacks refer back to us, and that cycle would keep its sockets open.
         del self._client
 
-    def _shake_hands(self, host: str, port: int) -> None:
+    def _shake_hands(self, host: str, port: int, properties: Properties | None) -> None:
         try:
-            self._client.connect(host, port, _KEEPALIVE_S)
+            self._client.connect(host, port, _KEEPALIVE_S, properties=properties)
         except ssl.SSLCertVerificationError as error:
             raise BrokerError(
                 f"the certificate of {self._broker} is not trusted ({error.verify_message}); "
@@ -155,7 +160,14 @@ class Connection:
     def _on_message(self, _: Any, __: Any, message: mqtt.MQTTMessage) -> None:
         # Dropping keeps memory bounded under a flood. A dropped result is replayed.
         if len(message.payload) <= MAX_PAYLOAD_BYTES and self._events.qsize() < _MOST_QUEUED_EVENTS:
-            self._events.put(Received(message.topic, message.payload, bool(message.retain)))
+            self._events.put(Received(message.topic, bytes(message.payload), bool(message.retain)))
+
+
+def _size_limit() -> Properties:
+    """Has the broker drop a huge message, which paho would read whole before we could."""
+    properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+    properties.MaximumPacketSize = _MAX_PACKET_BYTES
+    return properties
 
 
 def _send_without_delay(_: Any, __: Any, sock: Any) -> None:

@@ -10,8 +10,10 @@ class Gaps:
         self._newest = first_wanted - 1
         self._holes: list[tuple[int, int]] = []
 
-    def first(self) -> tuple[int, int] | None:
-        return self._holes[0] if self._holes else None
+    def first(self, start: int = 1) -> tuple[int, int] | None:
+        """The first run of lacking numbers from `start` on."""
+        index = bisect.bisect_left(self._holes, start, key=lambda hole: hole[1])
+        return next(((max(low, start), high) for low, high in self._holes[index : index + 1]), None)
 
     def expect(self, newest: int) -> None:
         """Learn that numbers up to `newest` exist."""

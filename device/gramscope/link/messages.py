@@ -54,7 +54,8 @@ class FieldMessage(Result, Journalled):
     slide_id: str | None = Field(description="Null on an unassigned slide")
     model_sha256: str
     trigger: Trigger = Field(description="A file, the stage coming to rest, or the operator")
-    file_sha256: str | None = None
+    counted: bool = Field(True, description="False if a capture repeats a field of its slide")
+    file_sha256: str | None = Field(None, description="Of the watched file's bytes")
     patches_omitted: bool = Field(False, description="They would have passed the size limit")
 
     def encode(self) -> bytes:

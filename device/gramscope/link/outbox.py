@@ -24,6 +24,8 @@ class Outbox:
         self._refusals_in_a_row: Counter[Stream] = Counter()
         self._retry_at: float | None = None
         self._suspect, self._hangups = 0, 0
+        self._singly_up_to = 0
+        """After a hang-up, entries go one at a time, so that the next one names its cause."""
         self._aside_until: dict[int, float] = {}
 
     @property
@@ -44,6 +46,8 @@ class Outbox:
             self._rewind()
         wanted = [s for s in STREAMS if self._refusals_in_a_row[s] < _REFUSALS_TO_PAUSE_STREAM]
         taken: list[Entry] = []
+        if min(self._in_flight, default=self._cursor + 1) <= self._singly_up_to:
+            room = min(room, 1 - len(self._in_flight))
         while wanted and len(taken) < room:
             limit = room - len(taken)
             page = self._entries.unacknowledged(after=self._cursor, limit=limit, streams=wanted)
@@ -71,14 +75,16 @@ class Outbox:
 
     def connection_lost(self, now_s: float) -> None:
         # A broker with a size limit hangs up instead of refusing, each time on the same entry.
-        if oldest := next(iter(self._in_flight.values()), None):
-            self._hangups = self._hangups + 1 if oldest.position == self._suspect else 1
-            self._suspect = oldest.position
+        self._singly_up_to = max(self._singly_up_to, *self._in_flight, 0)
+        if len(self._in_flight) == 1:
+            [entry] = self._in_flight.values()
+            self._hangups = self._hangups + 1 if entry.position == self._suspect else 1
+            self._suspect = entry.position
             if self._hangups >= _HANGUPS_TO_SET_ASIDE:
-                self._aside_until[oldest.position] = now_s + _SET_ASIDE_S
+                self._aside_until[entry.position] = now_s + _SET_ASIDE_S
                 self._retry_by(now_s + _SET_ASIDE_S)
-                self._refused[oldest.position] = (
-                    f"the broker hangs up on {oldest.stream} {oldest.seq} ({len(oldest.payload)} "
+                self._refused[entry.position] = (
+                    f"the broker hangs up on {entry.stream} {entry.seq} ({len(entry.payload)} "
                     "bytes); it stays in the journal. Let the broker take messages of 128 KB"
                 )
         self._in_flight.clear()

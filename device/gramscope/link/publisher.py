@@ -51,6 +51,7 @@ class Publisher:
         """By packet id: a journal entry, or the topic of anything else, and when it was sent."""
         self._refused_topics: dict[str, str] = {}
         self._outage: str | None = None
+        self._status_at = 0.0
         self.outbox = Outbox(journal.entries)
         self.active_at = time.monotonic()
 
@@ -62,6 +63,11 @@ class Publisher:
         """Say that there is something new to send. Any thread may call this."""
         if connection := self._connection:
             connection.wake()
+
+    def report_now(self) -> None:
+        """Send the status without waiting for its turn. Any thread may call this."""
+        self._status_at = 0.0
+        self.wake()
 
     def stop(self) -> None:
         self._stopping.set()
@@ -93,15 +99,15 @@ class Publisher:
     def _serve(self, connection: Connection) -> None:
         inbound = map(self._topic, (topics.COMMAND, topics.REPLAY_REQUEST))
         self._in_flight[connection.subscribe(*inbound)] = topics.COMMAND, time.monotonic()
-        status_at = save_at = 0.0
+        self._status_at = save_at = 0.0
         while not self._stopping.is_set():
             self.active_at = now = time.monotonic()
             if now >= save_at:
                 self.outbox.save()
                 save_at = now + _TICK_S
-            if now >= status_at and self._room(connection):
+            if now >= self._status_at and self._room(connection):
+                self._status_at = now + _STATUS_EVERY_S
                 self._send(connection, topics.STATUS, self._status().encode())
-                status_at = now + _STATUS_EVERY_S
             self._send_news(connection)
             self._send_replays(connection)
             self._handle_events(connection)

@@ -46,6 +46,8 @@ class _Followed:
     gaps: Gaps
     ask_at: float | None = None
     request_id: str | None = None
+    resume: int = 1
+    """Where to ask next. It moves on, so a message that can't be had holds up no other."""
 
 
 class Subscriber:
@@ -96,6 +98,9 @@ class Subscriber:
         except ValidationError as error:
             yield Notice(f"ignored a message on {received.topic}: {explain(error)}")
             return
+        if not isinstance(message, ReplayEnd) and message.device_id != device:
+            # The broker's access list vouches for the topic, and nothing does for the payload.
+            message = message.model_copy(update={"device_id": device})
         if isinstance(message, Status):
             (self._online.add if message.state == "online" else self._online.discard)(device)
             for stream, kept in message.streams.items():
@@ -122,14 +127,15 @@ class Subscriber:
                 f"{device} no longer has {lost} {end.stream} messages that we lack, "
                 f"between numbers {end.expired[0]} and {end.expired[1]}"
             )
-        gap = followed.gaps.first()
         answered = end.sent or end.expired
-        if gap is None or (answered and gap[0] > answered[0]):
-            followed.ask_at = time.monotonic() if gap else None
+        if answered and followed.gaps.first(answered[1] + 1):
+            followed.resume, followed.ask_at = answered[1] + 1, time.monotonic()
+        else:
+            followed.resume = 1
 
     def _ask(self, connection: Connection, now_s: float) -> None:
         for (device, journal_id, stream), followed in self._followed.items():
-            gap = followed.gaps.first()
+            gap = followed.gaps.first(followed.resume) or followed.gaps.first()
             if gap is None or device not in self._online:
                 followed.ask_at = None
             elif followed.ask_at is None:

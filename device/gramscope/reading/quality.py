@@ -40,12 +40,12 @@ class Quality(NamedTuple):
     exposure_problem: str | None
 
 
-def assess(frame: Pixels) -> Quality:
-    """The quality of an RGB frame, by the default limits."""
+def assess(frame: Pixels, limits: QualityLimits | None = None) -> Quality:
+    """The quality of an RGB frame, by a model's limits or the default ones."""
     geometry, lit_area = Geometry(), find_lit_area(frame)
     boxes = geometry.boxes(frame.shape[1], frame.shape[0])
     measures = [prepare(frame, [box], geometry, lit_area).measures for box in boxes]
-    return judge(np.concatenate(measures), QualityLimits())
+    return judge(np.concatenate(measures), limits or QualityLimits())
 
 
 def judge(measures: NDArray[np.void], limits: QualityLimits) -> Quality:

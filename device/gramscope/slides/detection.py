@@ -1,9 +1,11 @@
 """Picks from a live stream the one frame that stands for each new field."""
 
 from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
 
 from gramscope.images.decoding import Pixels
-from gramscope.reading.quality import assess
+from gramscope.reading.quality import Quality, assess
 from gramscope.slides.report import View
 from gramscope.slides.views import Fingerprint
 
@@ -13,11 +15,20 @@ _STILL_IMPROVING = 1.05
 _REMEMBERED_FIELDS = 100
 
 
+class Recorded(NamedTuple):
+    view: Fingerprint
+    counted_on: str | None
+    """The examination that counted it, if any did."""
+
+
 class FieldDetector:
     """Give every frame to `is_new_field`, and call `remember` once one has been recorded."""
 
-    def __init__(self, last_recorded: Fingerprint | None = None) -> None:
-        self._recorded = deque([last_recorded] if last_recorded else [], _REMEMBERED_FIELDS)
+    def __init__(
+        self, last: Recorded | None = None, assess: Callable[[Pixels], Quality] = assess
+    ) -> None:
+        self._recorded = deque([last] if last else [], _REMEMBERED_FIELDS)
+        self._assess = assess
         self._resting: Fingerprint | None = None
         """The first frame since the stage last moved."""
         self._resting_since_s = 0.0
@@ -38,7 +49,7 @@ class FieldDetector:
             return False
         if self._assessed_at_s is not None and time_s - self._assessed_at_s < _ASSESS_EVERY_S:
             return False
-        quality = assess(frame)
+        quality = self._assess(frame)
         usable = quality.sharp and not quality.exposure_problem
         steady = self._was_sharp and quality.focus <= _STILL_IMPROVING * self.focus
         self._assessed_at_s, self._was_sharp, self.focus = time_s, usable, quality.focus
@@ -46,15 +57,22 @@ class FieldDetector:
             unusable: View = "empty" if quality.empty else "blurred"
             self.view = "poor_exposure" if quality.exposure_problem else unusable
             return False
+        # Compared as soon as it is sharp, the search is over by the time the stage has settled.
         if self._is_repeat is None:
-            self._is_repeat = any(map(seen.mostly_repeats, reversed(self._recorded)))
+            self._is_repeat = any(seen.mostly_repeats(r.view) for r in reversed(self._recorded))
         self.view = "recorded" if self._is_repeat else "focusing"
         return not self._is_repeat and steady and time_s - self._resting_since_s >= SETTLE_S
 
-    def remember(self) -> None:
+    def was_counted_on(self, examination_id: str) -> bool:
+        """Whether the latest frame shows a field that this examination already has."""
+        seen = self.current
+        counted = (view for view, counted_on in self._recorded if counted_on == examination_id)
+        return seen is not None and any(map(seen.mostly_repeats, counted))
+
+    def remember(self, counted_on: str | None = None) -> None:
         """Count the latest frame as recorded."""
         if self.current is not None:
-            self._recorded.append(self.current)
+            self._recorded.append(Recorded(self.current, counted_on))
             self._is_repeat, self.view = True, "recorded"
 
     def change_slide(self) -> None:

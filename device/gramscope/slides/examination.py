@@ -28,6 +28,8 @@ class Examination(Record):
     """Hashes of the models that read its fields; several if a restart changed the model."""
     active_at: float = 0
     """Unix time of its latest change. Only a restart reads it, to tell how long it was away."""
+    last_file_ns: int | None = None
+    """When its latest loose file arrived, by the clock of the file system that holds it."""
 
     def but(self, **changes: Any) -> "Examination":
         return self.model_copy(update=changes)

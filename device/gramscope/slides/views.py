@@ -66,13 +66,13 @@ class Fingerprint:
         enough = (_NEARLY_WHOLE_OVERLAP if sparse else _LEAST_OVERLAP) * _WIDTH * _HEIGHT
         return mine.size >= enough and _correlation(mine, theirs) >= _SAME_CORRELATION
 
-    @cached_property
+    @property
     def _plane(self) -> _Plane:
         return self.darkness.astype(np.float32)
 
     @cached_property
-    def _spectrum(self) -> cv2.typing.MatLike:
-        return cv2.dft(self._plane - self._plane.mean())
+    def _spectrum(self) -> _Plane:
+        return np.asarray(cv2.dft(self._plane - self._plane.mean()), np.float32)
 
 
 def _overlap(peak: int, size: int) -> tuple[slice, slice]:

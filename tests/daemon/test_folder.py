@@ -1,0 +1,112 @@
+"""The watched folder, as microscope software and people really use it."""
+
+import os
+import time
+from collections import Counter
+from pathlib import Path
+
+from gramscope.folder.watch import SETTLE_S, Watch
+from rig.fields import CHAINS, CLUSTERS, RODS, YEAST, encoded, save_fields
+
+CRASHING_DECODER = """
+import os, cv2
+decode = cv2.imdecode
+cv2.imdecode = lambda data, flags: os._exit(139) if b"crash" in bytes(data) else decode(data, flags)
+"""
+
+
+def findings(lab):
+    return Counter((Path(f["source"]).name, f["label"] or f["outcome"]) for f in lab.heard("field"))
+
+
+def test_each_file_has_one_result_however_it_arrives(mosquitto, listen, make_daemon, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(CRASHING_DECODER)
+    mosquitto.start()
+    lab, daemon = listen(), make_daemon(environment={"PYTHONPATH": str(tmp_path)})
+    inbox, rods, bitmap = daemon.inbox, encoded(RODS), encoded(CHAINS, format="BMP")
+    for name, content in {
+        "crashes.jpg": rods + b"crash",
+        "empty.png": b"",
+        "truncated.jpg": rods[:9000],
+        "Größe 1.JPG": rods,
+        os.fsdecode(b"latin-\xe9.jpg"): rods,
+        "replaced.jpg": rods,
+        "renamed-later.jpg": encoded(CLUSTERS),
+        "touched.jpg": rods,
+        "saved.tmp": encoded(YEAST),
+        ".hidden.jpg": rods,
+        "Thumbs.db": b"x",
+    }.items():
+        (inbox / name).write_bytes(content)
+    daemon.start()
+    (inbox / "slow.jpg").write_bytes(rods[:9000])
+    (inbox / "preallocated.bmp").write_bytes(bitmap[:900_000].ljust(len(bitmap), b"\0"))
+    time.sleep(2.5 * SETTLE_S)  # Both copies pause for long enough to look finished.
+    (inbox / "slow.jpg").write_bytes(rods)
+    (inbox / "preallocated.bmp").write_bytes(bitmap)
+    (inbox / "saved.tmp").rename(inbox / "saved.jpg")
+    lab.wait("field", 5)
+    (inbox / "replaced.jpg").write_bytes(encoded(YEAST))
+    (inbox / "renamed-later.jpg").rename(inbox / "new-name.jpg")
+    (inbox / "touched.jpg").touch()
+    left = {path: path.read_bytes() for path in inbox.iterdir()}
+
+    expected = Counter(
+        [
+            *((name, "error") for name in ("crashes.jpg", "empty.png", "truncated.jpg")),
+            *((name, RODS) for name in ("Größe 1.JPG", "latin-\\xe9.jpg", "slow.jpg")),
+            ("touched.jpg", RODS),
+            ("replaced.jpg", RODS),
+            ("replaced.jpg", YEAST),
+            ("renamed-later.jpg", CLUSTERS),
+            ("saved.jpg", YEAST),
+            ("preallocated.bmp", CHAINS),
+        ]
+    )
+    lab.wait("field", expected.total())
+    assert findings(lab) == expected
+    errors = {Path(f["source"]).name: f["error"] for f in lab.heard("field", outcome="error")}
+    assert "crashes the image decoder" in errors["crashes.jpg"]
+    assert "truncated" in errors["truncated.jpg"]
+
+    daemon.stop()
+    (inbox / "last.jpg").write_bytes(rods)
+    daemon.start().wait_for_fields(expected.total() + 1)
+    status = daemon.wait_until(lambda status: status.files_waiting == 0)
+    assert status.streams["field"].newest == expected.total() + 1
+    assert all(path.read_bytes() == content for path, content in left.items())
+
+
+def test_a_share_that_goes_away_is_reported_and_nothing_is_repeated(make_daemon):
+    daemon = make_daemon()
+    save_fields(daemon.inbox / "0001", RODS, 2)
+    daemon.start().wait_for_fields(2)
+    away = daemon.inbox.rename(daemon.inbox.with_name("away"))
+    assert daemon.wait_for_problem("can't be listed").source_state == "unavailable"
+    save_fields(away / "0001", RODS, name="more")
+    away.rename(daemon.inbox)
+    daemon.wait_for_fields(3)
+    status = daemon.wait_until(lambda s: s.source_state == "ok" and s.files_waiting == 0)
+    assert status.streams["field"].newest == 3
+
+
+def test_a_file_overwritten_in_place_is_found_though_its_folder_shows_no_change(tmp_path):
+    save_fields(tmp_path, RODS)
+    watch = Watch(tmp_path, lambda folder: {}, ignored=tmp_path / "state")
+    watch.poll(0)
+    assert not watch.settled(SETTLE_S / 2, 10)
+    [arrival] = watch.settled(SETTLE_S, 10)
+    watch.finish(arrival)
+    save_fields(tmp_path, YEAST)
+    watch.poll(1000)
+    assert [arrival.name for arrival in watch.settled(1000 + SETTLE_S, 10)] == ["field-0.jpg"]
+
+
+def test_link_loops_and_the_daemons_own_evidence_are_not_read(tmp_path):
+    save_fields(tmp_path / "slide", RODS)
+    save_fields(tmp_path / "state" / "images", RODS)
+    (tmp_path / "slide" / "up").symlink_to(tmp_path)
+    (tmp_path / "self.jpg").symlink_to(tmp_path / "self.jpg")
+    watch = Watch(tmp_path, lambda folder: {}, ignored=tmp_path / "state")
+    watch.poll(0)
+    assert list(watch.waiting) == [("slide", "field-0.jpg")]

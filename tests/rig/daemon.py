@@ -1,0 +1,82 @@
+import json
+import os
+import subprocess
+import sys
+from contextlib import suppress
+
+from gramscope.daemon.control import DaemonUnreachableError, send_command
+from gramscope.demo import DEMO_BUNDLE
+from gramscope.link.messages import Command
+from rig.waiting import PATIENCE_S, wait_for
+
+DEMO_BUNDLE = os.environ.get("STANDIN", DEMO_BUNDLE)
+
+
+class Daemon:
+    """`gramscope run`, watching `inbox` unless given another source."""
+
+    def __init__(self, folder, broker, *, disk=None, environment=None, **settings):
+        self.inbox, self.config = folder / "inbox", folder / "gramscope.toml"
+        self.inbox.mkdir(parents=True, exist_ok=True)
+        self._log, self._prefix = folder / "daemon.log", disk.prefix if disk else []
+        self.state_dir = (disk.outside if disk else folder) / "state"
+        self.environment = environment or {}
+        self.settings = {
+            "model": DEMO_BUNDLE,
+            "source": self.inbox,
+            "broker": broker,
+            "device_id": "bench",
+            "state_dir": (disk.inside if disk else folder) / "state",
+            "runtime": "onnxruntime",
+            **settings,
+        }
+        self.process = None
+
+    def launch(self):
+        settings = {key: value for key, value in self.settings.items() if value is not None}
+        lines = (f"{key} = {json.dumps(value, default=str)}\n" for key, value in settings.items())
+        self.config.write_text("".join(lines))
+        command = [*self._prefix, sys.executable, "-m", "gramscope", "run", "--config", self.config]
+        with self._log.open("a") as log:
+            self.process = subprocess.Popen(
+                command, stdout=log, stderr=log, env=os.environ | self.environment
+            )
+        return self
+
+    def start(self):
+        self.launch().wait_until(lambda status: True)
+        return self
+
+    def ask(self, action, slide_id=None):
+        return send_command(self.state_dir, Command(action=action, slide_id=slide_id))
+
+    def wait_until(self, condition, timeout_s=PATIENCE_S):
+        """The first status that meets `condition`."""
+        seen = [None]
+
+        def met():
+            assert self.process.poll() is None, self.log()
+            with suppress(DaemonUnreachableError):
+                seen[0] = self.ask("status").status
+                return condition(seen[0])
+
+        wait_for(met, lambda: f"{seen[0]!r}\n{self.log()}", timeout_s)
+        return seen[0]
+
+    def wait_for_fields(self, count):
+        return self.wait_until(lambda status: status.streams["field"].newest >= count)
+
+    def wait_for_problem(self, words):
+        return self.wait_until(lambda status: words in " ".join(status.problems))
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(PATIENCE_S) == 0, self.log()
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def log(self):
+        return self._log.read_text()
