@@ -81,7 +81,9 @@ class Model:
                 um_per_pixel = read_scale(Path(image).parent)
         else:
             frame = _checked_array(image)
-        view = self.reader.look(rescale(frame, um_per_pixel, self.manifest.um_per_pixel), alone=alone)
+        view = self.reader.look(
+            rescale(frame, um_per_pixel, self.manifest.um_per_pixel), alone=alone
+        )
         check_colour(frame, view.measures, self.manifest.geometry)
         return view.stretched_to(frame.shape[1], frame.shape[0])
 

@@ -47,7 +47,7 @@ def build_engine(network: torch.nn.Module, bundle: Bundle, cache_dir: Path) -> P
     Raises:
         RuntimeUnavailableError: There is no GPU or torch-tensorrt, or the engine is unfit.
     """
-    plan = _convert(require_engine_builder(), network, Profile.of(bundle.manifest.geometry))
+    plan = convert(require_engine_builder(), network, Profile.of(bundle.manifest.geometry))
     selector = Selector(bundle, cache_dir, threads=1)
     with closing(Gpu()) as gpu:
         path = plan_path(selector.network("fp32"), import_tensorrt().__version__, gpu.name)
@@ -63,7 +63,8 @@ def build_engine(network: torch.nn.Module, bundle: Bundle, cache_dir: Path) -> P
     return path
 
 
-def _convert(torch_tensorrt: Any, network: torch.nn.Module, profile: Profile) -> bytes:
+def convert(torch_tensorrt: Any, network: torch.nn.Module, profile: Profile) -> bytes:
+    """The plan of `network`, which is left as it was. Raises `RuntimeUnavailableError`."""
     # Each network allows some sizes only, such as whole strides, which export works out itself.
     varying = {
         axis: torch.export.Dim.DYNAMIC(min=least, max=most)
@@ -80,8 +81,8 @@ def _convert(torch_tensorrt: Any, network: torch.nn.Module, profile: Profile) ->
         example = torch.zeros(profile.usual, dtype=torch.uint8).cuda()
         on_gpu = copy.deepcopy(network).eval().cuda()
         program = torch.export.export(on_gpu, (example,), dynamic_shapes=(varying,))
-        convert = torch_tensorrt.dynamo.convert_exported_program_to_serialized_trt_engine
-        return bytes(convert(program, arg_inputs=[stain], disable_tf32=True))
+        to_plan = torch_tensorrt.dynamo.convert_exported_program_to_serialized_trt_engine
+        return bytes(to_plan(program, arg_inputs=[stain], disable_tf32=True))
     except Exception as error:
         cause = " ".join(str(error).split())[-300:]
         raise RuntimeUnavailableError(

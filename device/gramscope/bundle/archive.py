@@ -91,7 +91,15 @@ def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
             if max(unpacked, path.stat().st_size) > MAX_BUNDLE_BYTES:
                 raise BundleError(f"{path} is over the limit of {MAX_BUNDLE_BYTES / 1e9:g} GB")
             yield archive
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, ValueError, RuntimeError) as error:
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        KeyError,
+        OSError,
+        ValueError,
+        RuntimeError,
+    ) as error:
         raise BundleError(f"{path} can't be read as a bundle ({error}); {_REMEDY}") from error
 
 

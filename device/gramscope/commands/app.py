@@ -25,7 +25,9 @@ _COMMANDS = {
         "gramscope_export.commands.export:export", "Quantize a run and write its bundle.", "train"
     ),
     "compare": _Entry(
-        "gramscope_export.commands.compare:compare", "Compare runs' accuracy, size and speed.", "train"
+        "gramscope_export.commands.compare:compare",
+        "Compare runs' accuracy, size and speed.",
+        "train",
     ),
     "evaluate": _Entry(
         "gramscope_training.commands.evaluate:evaluate",

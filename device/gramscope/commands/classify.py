@@ -4,6 +4,7 @@ import csv
 import hashlib
 import sys
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -13,8 +14,8 @@ from gramscope.commands.options import ModelPath, RuntimeName, UmPerPixel, Varia
 from gramscope.commands.terminal import err, out, with_progress
 from gramscope.errors import GramscopeError
 from gramscope.images.decoding import read_image
-from gramscope.images.finding import find_images
-from gramscope.model import load
+from gramscope.images.finding import find_images, printable
+from gramscope.model import Model, load
 from gramscope.reading.result import Result
 from gramscope.storage import atomic_write
 
@@ -31,6 +32,9 @@ def classify(
     overlay: Annotated[
         Path | None, typer.Option(help="Write each image here with its patch calls drawn on.")
     ] = None,
+    slide: Annotated[
+        bool, typer.Option("--slide", help="Report on each folder as one slide.")
+    ] = False,
     um_per_pixel: UmPerPixel = None,
     runtime: RuntimeName = "auto",
     variant: VariantOption = None,
@@ -38,15 +42,22 @@ def classify(
     """Classify image files or folders. Exits with 1 if any file could not be read."""
     if as_json and as_csv:
         raise GramscopeError("choose one of --json and --csv")
-    files = _list_files(paths, overlay)
+    if slide and (as_csv or not all(path.is_dir() for path in paths)):
+        raise GramscopeError("--slide takes a folder for each slide, and prints text or --json")
+    files_of = [_list_files(path, overlay) for path in paths]
+    files = [file for each in files_of for file in each]
     model = load(model_path, runtime=runtime, variant=variant)
     if model.note:
         err.print(model.note, style="yellow")
-    results: Iterable[Result] = model.classify_files(files, um_per_pixel=um_per_pixel)
+    results = model.classify_files(files, um_per_pixel=um_per_pixel)
     if overlay:
         results = _with_overlays(results, files, overlay)
     results = with_progress(results, "Classifying", len(files))
-    if as_json:
+    if slide:
+        results = _print_slides(
+            results, zip(paths, map(len, files_of), strict=True), model, as_json
+        )
+    elif as_json:
         results = _print_json(results)
     else:
         results = _print_csv(results) if as_csv else _print_table(results, files)
@@ -55,17 +66,12 @@ def classify(
         raise typer.Exit(1)
 
 
-def _list_files(paths: list[Path], overlay: Path | None) -> list[Path]:
-    files = []
-    for path in paths:
-        if not path.is_dir():
-            files.append(path)
-            continue
-        found = [file for file in find_images(path) if not (overlay and _is_overlay(file))]
-        if not found:
-            raise GramscopeError(f"{path} holds no JPEG, PNG, BMP or TIFF images; check the path")
-        files += found
-    return files
+def _list_files(path: Path, overlay: Path | None) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    if found := [file for file in find_images(path) if not (overlay and _is_overlay(file))]:
+        return found
+    raise GramscopeError(f"{path} holds no JPEG, PNG, BMP or TIFF images; check the path")
 
 
 def _is_overlay(file: Path) -> bool:
@@ -91,6 +97,22 @@ def _print_json(results: Iterable[Result]) -> Iterator[Result]:
     for result in results:
         print(result.model_dump_json(), flush=True)  # noqa: T201
         yield result
+
+
+def _print_slides(
+    results: Iterator[Result], slides: Iterable[tuple[Path, int]], model: Model, as_json: bool
+) -> Iterator[Result]:
+    """`slides` gives each folder with its number of files."""
+    from gramscope.slides import describe, report_slide
+
+    for folder, count in slides:
+        fields = list(islice(results, count))
+        for field in fields:
+            if field.error:
+                err.print(f"{field.source}: {field.error}", style="red")
+        report = report_slide(printable(folder.resolve().name), fields, model.sha256)
+        out.print(report.model_dump_json() if as_json else describe(report) + "\n")
+        yield from fields
 
 
 def _print_csv(results: Iterable[Result]) -> Iterator[Result]:

@@ -29,7 +29,10 @@ class Geometry(Record):
 
     def boxes(self, width: int, height: int) -> list[Box]:
         """Equal patches that cover the frame, row by row. The last in a row shifts inward."""
-        if width <= _ONE_PATCH * self.patch_width_px and height <= _ONE_PATCH * self.patch_height_px:
+        if (
+            width <= _ONE_PATCH * self.patch_width_px
+            and height <= _ONE_PATCH * self.patch_height_px
+        ):
             return [Box(0, 0, width, height)]
         across, down = min(width, self.patch_width_px), min(height, self.patch_height_px)
         return [

@@ -1,0 +1,179 @@
+"""Turns a run into a bundle: makes each variant, fits its thresholds and gates it."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from gramscope import storage
+from gramscope.bundle.archive import write_bundle
+from gramscope.bundle.manifest import Manifest, Provenance, Score, Variant, VariantName
+from gramscope.commands.terminal import with_progress
+from gramscope.errors import GramscopeError
+from gramscope.images.finding import printable
+from gramscope.reading.calls import Caller
+from gramscope.reading.morphotypes import Morphotype, look_up
+from gramscope.reading.reader import Reader, Scanner
+from gramscope.reading.thresholds import Thresholds
+from gramscope.runtimes.interface import Network
+from gramscope.runtimes.onnx_runtime import OnnxRuntimeSession
+from gramscope.runtimes.selection import usable_cores
+from gramscope_export import self_test_cases
+from gramscope_export.fitting import fit_quality, fit_temperature, validation_predictions
+from gramscope_export.gate import Showing, find_fault
+from gramscope_export.graph import to_onnx
+from gramscope_export.probes import Probe, Sighting, choose_probes
+from gramscope_export.strangeness import fit_strangeness
+from gramscope_export.variants import candidates
+from gramscope_training.data.dataset import Dataset
+from gramscope_training.evaluation.metrics import Predictions, measure
+from gramscope_training.learning.prediction import predict
+from gramscope_training.runs.folder import Run
+
+_CALIBRATION_PATCHES = 96
+_SOFTWARE = ("gramscope", "torch", "onnx")
+
+
+class _Fitted(NamedTuple):
+    graph: bytes
+    reader: Reader
+    showing: Showing
+
+
+@dataclass
+class Exporter:
+    run: Run
+    dataset: Dataset
+    added_morphotypes: Mapping[str, Morphotype]
+    say: Callable[[str], None]
+
+    def __post_init__(self) -> None:
+        recipe, self._labels = self.run.record.recipe, self.dataset.labels
+        self._geometry, self._network = recipe.geometry, self.run.network()
+        self._probes = choose_probes(
+            self.dataset,
+            recipe.geometry,
+            recipe.export_patches,
+            mixtures=self._network.sees_mixtures,
+        )
+        found = {label: look_up(label, self.added_morphotypes) for label in self._labels}
+        self._morphotypes = {label: each for label, each in found.items() if each}
+
+    def write(self, path: Path, wanted: Sequence[VariantName], note: str) -> Manifest:
+        passed, left_out = self._gate(wanted)
+        if not passed:
+            raise GramscopeError("no variant passed the gate; add --variant fp32")
+        images = self_test_cases.draw_images(self._probes)
+        files: dict[str, bytes] = {}
+        variants = {}
+        for name, (graph, reader, showing) in passed.items():
+            variant = variants[name] = Variant(
+                network=f"{name}/network.onnx",
+                familiarity=f"{name}/familiarity.npz",
+                thresholds=reader.caller.thresholds,
+                self_test=self_test_cases.expectations(reader, images),
+                validation=showing.score,
+            )
+            files |= {
+                variant.network: graph,
+                variant.familiarity: reader.caller.familiarity.to_bytes(),
+            }
+            files |= {case.image: images[case.image] for case in variant.self_test}
+        record = self.run.record
+        manifest = Manifest(
+            note=note,
+            labels=self._labels,
+            morphotypes=self._morphotypes,
+            geometry=self._geometry,
+            um_per_pixel=record.um_per_pixel,
+            quality=reader.limits,
+            variants=variants,
+            left_out=left_out,
+            provenance=Provenance(
+                exported_at=datetime.now(timezone.utc).replace(microsecond=0),
+                recipe=record.recipe.name,
+                starting_weights=record.starting_weights,
+                seed=record.seed,
+                software={name: version(name) for name in _SOFTWARE},
+                trained_on=record.trained_on,
+                trained_slides=record.trained_slides,
+            ),
+        )
+        write_bundle(path, manifest, files)
+        return manifest
+
+    def _gate(
+        self, wanted: Sequence[VariantName]
+    ) -> tuple[dict[VariantName, _Fitted], dict[VariantName, str]]:
+        trained = self._trained_score()
+        self.say(f"Validation of the trained network: {trained}")
+        model = to_onnx(self._network.for_export(), self._geometry)
+        training = self.dataset.patches("train")
+        rows = np.random.default_rng(0).permutation(len(training))[:_CALIBRATION_PATCHES]
+        calibration = [training.stain(row) for row in rows]
+        passed: dict[VariantName, _Fitted] = {}
+        left_out: dict[VariantName, str] = {}
+        reference = None
+        order: list[VariantName] = ["fp32", *wanted]
+        for name in dict.fromkeys(order):
+            for graph in candidates(name, model, calibration):
+                fitted = self._fit(name, graph)
+                if not (fault := find_fault(fitted.showing, trained, reference)):
+                    break
+            if name == "fp32":
+                if fault:
+                    raise GramscopeError(f"this network doesn't survive export to ONNX: {fault}")
+                reference = fitted.showing
+            if fault:
+                left_out[name] = fault
+                self.say(f"{name} is left out: {fault}.")
+            elif name in wanted:
+                passed[name] = fitted
+                self.say(f"{name} passes: {fitted.showing.score}")
+        return passed, left_out
+
+    def _trained_score(self) -> Score:
+        """In full precision, and on the very frames that the variants are gated on."""
+        patches = self._probes.validation
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            logits = predict(self._network.to(device), patches)
+        self._network.cpu()
+        return self._score(Predictions(logits, patches.targets, patches.frame_of, patches.coverage))
+
+    def _score(self, seen: Predictions) -> Score:
+        return measure(seen, self._labels, unseen_slides=self.dataset.on_unseen_slides("val")).score
+
+    def _fit(self, name: VariantName, graph: bytes) -> _Fitted:
+        geometry, cores = self._geometry, usable_cores()
+        digest, quantized = hashlib.sha256(graph).hexdigest(), name.startswith("int8")
+        session = OnnxRuntimeSession(
+            Network(graph, digest, quantized, geometry, cores, storage.cache_dir())
+        )
+        sightings = self._sight(Scanner(session, geometry, cores), name)
+        validation = validation_predictions(sightings, self._labels)
+        familiarity, limits = fit_strangeness(sightings, self._labels)
+        thresholds = Thresholds(temperature=fit_temperature(validation), **limits._asdict())
+        caller = Caller(self._labels, self._morphotypes, thresholds, familiarity)
+        reader = Reader(session, geometry, fit_quality(sightings), caller, cores)
+        readings = [
+            (probe, reader.interpret(view, printable(probe.frames[0].path.name)))
+            for probe, view in sightings
+            if probe.kind in ("plain", "unnameable") and probe.frames[0].side == "val"
+        ]
+        return _Fitted(graph, reader, Showing(self._score(validation), readings))
+
+    def _sight(self, scanner: Scanner, name: str) -> list[Sighting]:
+        def sight(probe: Probe) -> Sighting:
+            return Sighting(probe, scanner.look(self._probes.draw(probe), alone=True))
+
+        probes = self._probes.probes
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            return list(with_progress(pool.map(sight, probes), f"Checking {name}", len(probes)))

@@ -1,0 +1,52 @@
+"""Fits a variant's thresholds to what it saw of the training and validation frames."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+
+from gramscope.reading.morphotypes import is_background
+from gramscope.reading.quality import QualityLimits, judge
+from gramscope_export.probes import Sighting
+from gramscope_training.evaluation.metrics import Predictions
+
+_MIN_FOCUS_FLOOR = 0.28
+
+
+def fit_quality(sightings: Sequence[Sighting]) -> QualityLimits:
+    """The default limits, relaxed as far as the lab's own images of organisms need."""
+    usual = QualityLimits()
+    qualities = [
+        judge(view.measures, usual)
+        for probe, view in sightings
+        if probe.kind == "plain" and not is_background(probe.frames[0].label)
+    ]
+    focus, lamp_level = np.percentile([(q.focus, q.lamp_level) for q in qualities], 5, axis=0)
+    return QualityLimits(
+        min_focus=round(float(np.clip(0.8 * focus, _MIN_FOCUS_FLOOR, usual.min_focus)), 3),
+        min_lamp_level=round(min(usual.min_lamp_level, lamp_level / 2), 1),
+        clipping_allowed=np.mean([quality.clipped for quality in qualities]).item() > 0.02,
+    )
+
+
+def validation_predictions(sightings: Sequence[Sighting], labels: Sequence[str]) -> Predictions:
+    rows = []
+    for number, (probe, view) in enumerate(sightings):
+        frame = probe.frames[0]
+        if probe.kind == "plain" and frame.side == "val":
+            rows.append(Predictions.of_frame(view, frame.kept, labels.index(frame.label), number))
+    return Predictions.joined(rows)
+
+
+def fit_temperature(seen: Predictions) -> float:
+    """Platt's smoothed targets keep a validation set with no errors from claiming certainty."""
+    count, classes = seen.logits.shape
+    doubt = 1 / (count + 2)
+    targets = np.full((count, classes), doubt / (classes - 1))
+    targets[np.arange(count), seen.targets] = 1 - doubt
+
+    def loss(log_temperature: float) -> float:
+        return float(-(targets * log_softmax(seen.logits / np.exp(log_temperature), axis=1)).sum())
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-6, 4), method="bounded").x))

@@ -1,0 +1,132 @@
+"""The frames that export shows each variant: the run's own images, as they are and altered."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from gramscope.images.decoding import Pixels, read_image
+from gramscope.images.scale import rescale
+from gramscope.reading.geometry import Geometry
+from gramscope.reading.morphotypes import is_background
+from gramscope.reading.reader import View
+from gramscope_training.data.dataset import Dataset, Frame, PatchSet
+
+Kind = Literal["plain", "altered", "intermingled", "unnameable"]
+
+_MAX_GATE_PATCHES = 4000
+_MAX_ALTERED_COPIES = 3
+_MAX_INTERMINGLED = 100
+
+
+class Probe(NamedTuple):
+    kind: Kind
+    """`altered` is as another camera might show it; `unnameable` is spoilt beyond reading."""
+    frames: tuple[Frame, ...]
+    """Two for `intermingled`."""
+    seed: int
+
+
+class Sighting(NamedTuple):
+    probe: Probe
+    view: View
+
+
+@dataclass(frozen=True)
+class ProbeSet:
+    dataset: Dataset
+    geometry: Geometry
+    validation: PatchSet
+    probes: list[Probe]
+
+    def draw(self, probe: Probe) -> Pixels:
+        wanted, random = self.dataset.um_per_pixel, np.random.default_rng(probe.seed)
+        first, *others = (rescale(read_image(f.path), f.um_per_pixel, wanted) for f in probe.frames)
+        if probe.kind == "altered":
+            return _alter(first, random)
+        if probe.kind == "intermingled":
+            return intermingle(self.middle(first, 3), self.middle(others[0], 3))
+        if probe.kind == "unnameable":
+            return SPOILERS[probe.seed % len(SPOILERS)](self.middle(first, 2))
+        return first
+
+    def middle(self, frame: Pixels, patches_a_side: int) -> Pixels:
+        height = min(frame.shape[0], patches_a_side * self.geometry.patch_height_px)
+        width = min(frame.shape[1], patches_a_side * self.geometry.patch_width_px)
+        top, left = (frame.shape[0] - height) // 2, (frame.shape[1] - width) // 2
+        return frame[top : top + height, left : left + width]
+
+
+def choose_probes(dataset: Dataset, geometry: Geometry, budget: int, *, mixtures: bool) -> ProbeSet:
+    """Every validation frame, and training frames and altered copies up to `budget` patches."""
+    gated = dataset.patches("val")
+    gated = gated.capped(_MAX_GATE_PATCHES) if len(gated) > _MAX_GATE_PATCHES else gated
+    validation = _frames(gated)
+    frames = validation + _frames(dataset.patches("train").capped(budget // 2))
+    copies = min(budget / sum(len(frame.kept) for frame in frames) - 1, _MAX_ALTERED_COPIES)
+    random = np.random.default_rng(0)
+    shuffled = [frames[index] for index in random.permutation(len(frames))]
+    altered = (shuffled * _MAX_ALTERED_COPIES)[: max(int(copies * len(frames)), len(frames) // 4)]
+    one_each = {frame.label: frame for frame in validation if not is_background(frame.label)}
+    spoilt = (list(one_each.values()) * len(SPOILERS))[: 2 * len(SPOILERS)]
+    probes = [
+        *(Probe("plain", (frame,), 0) for frame in frames),
+        *(Probe("altered", (frame,), seed) for seed, frame in enumerate(altered)),
+        *(Probe("unnameable", (frame,), seed) for seed, frame in enumerate(spoilt)),
+        *(Probe("intermingled", pair, 0) for pair in _pairs(shuffled) if mixtures),
+    ]
+    return ProbeSet(dataset, geometry, gated, probes)
+
+
+def intermingle(first: Pixels, second: Pixels) -> Pixels:
+    """Both smears on one slide, under the first one's lamp: their transmittances multiply."""
+    height, width = np.minimum(first.shape[:2], second.shape[:2])
+    glass = np.percentile(second[::4, ::4], 90, axis=(0, 1)).astype(np.float32)
+    both = first[:height, :width] * (second[:height, :width] / np.maximum(glass, 1))
+    return np.asarray(np.minimum(both, 255), np.uint8)
+
+
+def _frames(patches: PatchSet) -> list[Frame]:
+    return [patches.frames[index] for index in np.unique(patches.frame_of)]
+
+
+def _pairs(frames: Sequence[Frame]) -> Iterator[tuple[Frame, Frame]]:
+    organisms = [frame for frame in frames if not is_background(frame.label)][:_MAX_INTERMINGLED]
+    neighbours = pairwise(organisms)
+    return (pair for pair in neighbours if pair[0].label != pair[1].label)
+
+
+def _alter(frame: Pixels, random: Generator) -> Pixels:
+    altered = cv2.transform(frame, np.diag(random.uniform(0.7, 1.1, 3)))
+    if random.random() < 0.5:
+        altered = cv2.transpose(altered)
+    if (axis := int(random.integers(-1, 3))) < 2:
+        altered = cv2.flip(altered, axis)
+    if random.random() < 0.3:
+        altered = cv2.GaussianBlur(altered, (0, 0), random.uniform(0.5, 1.5))
+    if random.random() < 0.5:
+        quality = cv2.IMWRITE_JPEG_QUALITY, int(random.integers(50, 90))
+        encoded = cv2.imencode(".jpg", cv2.cvtColor(altered, cv2.COLOR_RGB2BGR), quality)[1]
+        return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB))
+    return np.asarray(altered)
+
+
+def _defocused(frame: Pixels) -> Pixels:
+    return np.asarray(cv2.GaussianBlur(frame, (0, 0), 12))
+
+
+def _other_stain(frame: Pixels) -> Pixels:
+    return np.roll(frame, 1, axis=2)
+
+
+def _weaker_objective(frame: Pixels) -> Pixels:
+    return np.tile(
+        cv2.resize(frame, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA), (4, 4, 1)
+    )
+
+
+SPOILERS = (_defocused, _other_stain, _weaker_objective)

@@ -1,0 +1,186 @@
+"""Fits a variant's picture of each class, and how far from it a frame may lie.
+
+A limit must suit frames that the picture was not drawn from, so every distance here is measured
+with the frame's own slide left out.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import solve_triangular
+from sklearn.utils.extmath import randomized_svd
+
+from gramscope.reading.evidence import evidence_weights
+from gramscope.reading.familiarity import Familiarity, Floats
+from gramscope.reading.morphotypes import is_background
+from gramscope_export.probes import Sighting
+from gramscope_training.data.dataset import group_frames, kept_patches
+
+_FOLDS = 10
+_MAX_DIMENSIONS = 1024
+_REDUCED_DIMENSIONS = 384
+_SHRINKAGE = 0.003
+_PRIOR_FRAMES = 4
+"""A class's scatter is drawn towards that of all classes, with the weight of this many frames."""
+_ACCEPTED = 0.97
+_PATCHES_ACCEPTED = 0.99
+_PATCH_MARGIN = 1.5
+_BACKGROUND_MARGIN = 3.0
+"""Debris is of endless kinds, and calling it unfamiliar would bury the warnings that matter."""
+_MIXTURES_ACCEPTED = 0.9
+
+
+class Limits(NamedTuple):
+    max_strangeness: float
+    max_patch_strangeness: float
+    max_background_strangeness: float
+    max_mixture_strangeness: float | None
+
+
+class _Group(NamedTuple):
+    """The patches of one sighting."""
+
+    embedding: Floats
+    weights: Floats
+    """They sum to 1."""
+    classes: tuple[int, ...]
+    fold: int
+    validation: bool
+
+
+def fit_strangeness(
+    sightings: Sequence[Sighting], labels: Sequence[str]
+) -> tuple[Familiarity, Limits]:
+    groups = _groups(sightings, labels)
+    pure = [group for group in groups if len(group.classes) == 1]
+    axes = _principal_axes(pure)
+    whole = _fit_centres(pure, len(labels), axes)
+    folds = {}
+    for fold in {group.fold for group in groups}:
+        others = [group for group in pure if group.fold != fold]
+        complete = len({group.classes for group in others}) == len(labels)
+        folds[fold] = _fit_centres(others, len(labels), axes) if complete else whole
+    scatter = _fit_scatter(pure, folds, len(labels))
+    folds = {fold: replace(each, **scatter) for fold, each in folds.items()}
+    return replace(whole, **scatter), _fit_limits(groups, folds, labels)
+
+
+def _groups(sightings: Sequence[Sighting], labels: Sequence[str]) -> list[_Group]:
+    usable = [sighting for sighting in sightings if sighting.probe.kind != "unnameable"]
+    slides = group_frames([probe.frames[0] for probe, _ in usable])
+    groups = []
+    for (probe, view), slide in zip(usable, slides.tolist(), strict=True):
+        if len(kept := kept_patches(probe.frames[0].label, view.measures)):
+            weights = evidence_weights(view.measures["coverage"][kept]) + np.float32(1e-3)
+            classes = tuple(labels.index(frame.label) for frame in probe.frames)
+            validation = probe.frames[0].side == "val"
+            group = (
+                view.embedding[kept],
+                weights / weights.sum(),
+                classes,
+                slide % _FOLDS,
+                validation,
+            )
+            groups.append(_Group(*group))
+    return groups
+
+
+def _principal_axes(groups: Sequence[_Group]) -> Floats | None:
+    """For a wide embedding, the fewer directions to measure in."""
+    if groups[0].embedding.shape[1] <= _MAX_DIMENSIONS:
+        return None
+    points = np.concatenate([group.embedding for group in groups])
+    spread = _floored(points.std(axis=0))
+    count = min(_REDUCED_DIMENSIONS, max(len(points) // 3, 2))
+    axes = randomized_svd((points - points.mean(axis=0)) / spread, count, random_state=0)[2]
+    return np.asarray(axes.T / spread[:, None], np.float32)
+
+
+def _fit_centres(groups: Sequence[_Group], classes: int, axes: Floats | None) -> Familiarity:
+    points = np.concatenate([group.embedding for group in groups])
+    points = points if axes is None else points @ axes
+    owner = np.concatenate([np.full(len(group.weights), group.classes[0]) for group in groups])
+    weights = np.concatenate([group.weights / group.weights.max() for group in groups])
+    centres = np.array(
+        [np.average(points[owner == index], 0, weights[owner == index]) for index in range(classes)]
+    )
+    offsets = (points - centres[owner]) * np.sqrt(weights / weights.sum())[:, None]
+    spread = _floored(np.linalg.norm(offsets, axis=0))
+    correlation = ((offsets / spread).T @ (offsets / spread)).astype(np.float64)
+    size = len(spread)
+    # With few patches for so many dimensions, most of the correlation is chance.
+    shrinkage = max(_SHRINKAGE, 0.1 * (size / len(points)) ** 2)
+    # Triangular, so that half of it is zeros, which take no room in a bundle.
+    root = np.linalg.cholesky(correlation + shrinkage * np.eye(size))
+    whitening = (solve_triangular(root, np.eye(size), lower=True).T / spread[:, None]).astype("f4")
+    unset = np.ones(classes, np.float32)
+    return Familiarity(
+        whitening if axes is None else axes @ whitening, centres @ whitening, unset, unset
+    )
+
+
+def _floored(spread: Floats) -> Floats:
+    """A channel that hardly ever fires would otherwise magnify its own rounding."""
+    return np.asarray(np.maximum(spread, 0.05 * np.median(spread) + 1e-6), np.float32)
+
+
+def _fit_scatter(
+    groups: Sequence[_Group], folds: dict[int, Familiarity], classes: int
+) -> dict[str, Floats]:
+    rows = []
+    for group in groups:
+        familiarity = folds[group.fold]
+        offsets = familiarity.whiten(group.embedding) - familiarity.centres[group.classes[0]]
+        mean, lumpiness = group.weights @ offsets, group.weights @ group.weights
+        within = group.weights @ ((offsets - mean) ** 2).mean(axis=1) / max(1 - lumpiness, 1e-3)
+        distance = (mean**2).mean()
+        rows.append((max(distance - within * lumpiness, distance / 10, 1e-6), within))
+    shared, within = np.array(rows).T
+    owner = np.array([group.classes[0] for group in groups])
+    return {
+        "frame_scatter": np.exp(_per_class(np.log(shared), owner, classes)),
+        "patch_scatter": _per_class(within, owner, classes),
+    }
+
+
+def _per_class(values: NDArray[np.float64], owner: NDArray[np.intp], classes: int) -> Floats:
+    totals = np.bincount(owner, values, classes) + _PRIOR_FRAMES * values.mean()
+    return np.asarray(totals / (np.bincount(owner, minlength=classes) + _PRIOR_FRAMES), np.float32)
+
+
+def _fit_limits(
+    groups: Sequence[_Group], folds: dict[int, Familiarity], labels: Sequence[str]
+) -> Limits:
+    of_frames: dict[bool, list[float]] = {True: [], False: []}
+    of_patches: list[float] = []
+    of_background: list[float] = []
+    of_mixtures = []
+    for group in groups:
+        familiarity = folds[group.fold]
+        points = familiarity.whiten(group.embedding)
+        together = familiarity.of_group(points, group.weights, group.classes)
+        if len(group.classes) == 2:
+            of_mixtures.append(together)
+            continue
+        each = familiarity.of_patches(points, np.full(len(points), group.classes[0])).tolist()
+        if is_background(labels[group.classes[0]]):
+            of_background += each
+        else:
+            of_frames[group.validation].append(together)
+            of_patches += each
+    # The network has learnt the training frames, which may draw them closer than new ones come.
+    novelty = max(float(np.median(of_frames[True]) / np.median(of_frames[False])), 1.0)
+    patch_limit = _quantile(of_patches, _PATCHES_ACCEPTED) * novelty
+    return Limits(
+        _quantile(of_frames[True] + [novelty * each for each in of_frames[False]], _ACCEPTED),
+        _PATCH_MARGIN * patch_limit,
+        _BACKGROUND_MARGIN * (_quantile(of_background, _PATCHES_ACCEPTED) if of_background else 1),
+        _quantile(of_mixtures, _MIXTURES_ACCEPTED) if of_mixtures else None,
+    )
+
+
+def _quantile(values: Sequence[float], share: float) -> float:
+    return max(float(np.quantile(values, share)), 1.0)

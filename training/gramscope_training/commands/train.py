@@ -1,0 +1,93 @@
+"""`gramscope train`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from gramscope.commands.options import UmPerPixel
+from gramscope.commands.terminal import out as console
+from gramscope.errors import GramscopeError
+from gramscope_training.recipes.recipe import STRATEGIES, load_recipe
+
+Strategy = Literal["scratch", "tuned-scratch", "fine-tuned", "fine-tuned-augmented"]
+
+
+def train(
+    data: Annotated[Path, Argument(help="A folder of class folders, or a CSV file.")],
+    out: Annotated[Path, Option(help="The run's folder. An unfinished run there is resumed.")],
+    recipe: Annotated[
+        str | None,
+        Option(help="compact (the default), ensemble1, ensemble2, deepbact or a TOML file."),
+    ] = None,
+    teacher: Annotated[Path | None, Option(help="A run to distil into compact.")] = None,
+    earlier: Annotated[
+        Path | None, Option("--from", help="A run to continue with new images or classes.")
+    ] = None,
+    backbones: Annotated[str | None, Option(help="Other backbones, separated by commas.")] = None,
+    weights: Annotated[
+        Path | None, Option(help="A folder of pretrained weights, instead of downloads.")
+    ] = None,
+    strategy: Annotated[Strategy | None, Option(help="One of the ensemble paper's four.")] = None,
+    split: Annotated[str | None, Option(help="Train:validation:test, such as 6:2:2.")] = None,
+    epochs: Annotated[int | None, Option(help="The most epochs to train for.")] = None,
+    batch_size: Annotated[int | None, Option(help="Patches a step, in each process.")] = None,
+    learning_rate: Annotated[float | None, Option(help="Its peak.")] = None,
+    patience: Annotated[
+        int | None, Option(help="Stop after this many epochs without progress; 0 never does.")
+    ] = None,
+    search: Annotated[int | None, Option(help="Try this many settings first, with Optuna.")] = None,
+    precision: Annotated[
+        Literal["auto", "fp32", "bf16", "fp16"], Option(help="auto is mixed where that is faster.")
+    ] = "auto",
+    seed: Annotated[int, Option(min=0, max=2**31, help="Leaves the split as it is.")] = 0,
+    um_per_pixel: UmPerPixel = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
+) -> None:
+    """Train a model on labelled images."""
+    # Deferred, so that --help needn't wait for PyTorch.
+    from gramscope_training.learning.machines import start_accelerator
+    from gramscope_training.networks.building import with_input_size
+    from gramscope_training.runs.folder import REPORT, read_run
+    from gramscope_training.training import Job
+
+    earlier_run, teacher_run = (read_run(path) if path else None for path in (earlier, teacher))
+    if earlier_run and not recipe:
+        chosen = earlier_run.record.recipe.changed({"search_trials": 0})
+    else:
+        chosen = load_recipe(recipe or "compact")
+    if strategy and chosen.network != "fusion":
+        raise GramscopeError("--strategy is for the ensembles; add --recipe ensemble1 or the like")
+    if teacher_run:
+        chosen = chosen.changed({"split": teacher_run.record.recipe.split})
+    options = {
+        "backbones": backbones and [name.strip() for name in backbones.split(",") if name.strip()],
+        "split": split,
+        "epochs": epochs,
+        "batch_size": batch_size,
+        "learning_rate": learning_rate,
+        "patience": patience,
+        "search_trials": search,
+    }
+    chosen = with_input_size(
+        chosen.changed(STRATEGIES[strategy] if strategy else {}).changed(options)
+    )
+    accelerator = start_accelerator(precision)
+    job = Job(
+        data=data,
+        out=out,
+        recipe=chosen,
+        seed=seed,
+        accelerator=accelerator,
+        say=console.print if accelerator.is_main_process else lambda _: None,
+        um_per_pixel=um_per_pixel,
+        weights_folder=weights,
+        earlier=earlier_run,
+        teacher=teacher_run,
+        overwrite=overwrite,
+    )
+    if run := job.run():
+        for side, metrics in run.record.metrics.items():
+            console.print(f"{'Validation' if side == 'val' else 'Test'}: {metrics.score}")
+        console.print(f"Report: {out / REPORT}\nNext: gramscope export {out} --out model.gsm")
+    accelerator.end_training()

@@ -1,0 +1,1 @@
+"""Labelled images: finding, caching and splitting them."""

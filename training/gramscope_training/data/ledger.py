@@ -1,0 +1,32 @@
+"""Remembers each image's side of the split, so that adding images moves none of the others."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+
+import platformdirs
+
+from gramscope_training.data.samples import Side
+from gramscope_training.data.splitting import Ratio
+
+
+def recall(ratio: Ratio) -> dict[str, Side]:
+    with _ledger() as database:
+        return dict(database.execute("SELECT image, side FROM sides WHERE ratio = ?", [str(ratio)]))
+
+
+def remember(ratio: Ratio, sides: Mapping[str, Side]) -> None:
+    with _ledger() as database:
+        rows = [(str(ratio), image, side) for image, side in sides.items()]
+        database.executemany("INSERT OR REPLACE INTO sides VALUES (?, ?, ?)", rows)
+
+
+@contextmanager
+def _ledger() -> Iterator[sqlite3.Connection]:
+    # Not in the data folder, which may be read-only or copied.
+    path = platformdirs.user_state_path("gramscope", ensure_exists=True) / "splits.sqlite"
+    with closing(sqlite3.connect(path, timeout=60)) as database, database:
+        database.execute(
+            "CREATE TABLE IF NOT EXISTS sides (ratio, image, side, PRIMARY KEY (ratio, image))"
+        )
+        yield database

@@ -1,0 +1,107 @@
+"""A run's report: one HTML file that needs nothing else."""
+
+import base64
+import io
+from collections.abc import Mapping
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+from PIL import Image
+from sklearn.metrics import auc, roc_curve
+
+from gramscope.images.finding import printable
+from gramscope.reading.evidence import softmax
+from gramscope_training.data.dataset import Dataset, PatchSet
+from gramscope_training.data.inventory import describe_dataset
+from gramscope_training.data.samples import Side
+from gramscope_training.evaluation.metrics import Predictions
+from gramscope_training.runs.record import Epoch, RunRecord
+
+_MISTAKES_SHOWN = 12
+_CHART_STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+
+
+def render_report(
+    record: RunRecord, dataset: Dataset, predictions: Mapping[Side, Predictions]
+) -> str:
+    """The details are of the test images if there are any, else of the validation images."""
+    side: Side = "test" if "test" in predictions else "val"
+    with rc_context(_CHART_STYLE):
+        curves = _curves(record.history) if record.history else None
+        roc, areas = _roc(predictions[side], record.labels)
+    template = (files(__package__) / "report.html.jinja").read_text("utf-8")
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.filters["percent"] = "{:.2%}".format
+    return environment.from_string(template).render(
+        run=record,
+        side_names={"val": "Validation", "test": "Test"},
+        side=side,
+        detail=record.metrics[side],
+        inventory=printable(describe_dataset(dataset)),
+        curves=curves,
+        roc=roc,
+        areas=areas,
+        mistakes=_worst_mistakes(predictions[side], dataset.patches(side), record.labels),
+    )
+
+
+def _curves(history: list[Epoch]) -> str:
+    figure = Figure((9, 3), layout="constrained")
+    loss, accuracy = figure.subplots(1, 2)
+    numbers = [epoch.number for epoch in history]
+    loss.plot(numbers, [epoch.train_loss for epoch in history], ".-", label="training")
+    loss.plot(numbers, [epoch.val_loss for epoch in history], ".-", label="validation")
+    loss.set(xlabel="Epoch", ylabel="Loss")
+    loss.legend()
+    accuracy.plot(numbers, [100 * epoch.val_accuracy for epoch in history], ".-", color="C1")
+    accuracy.set(xlabel="Epoch", ylabel="Validation patches right, %")
+    return _chart(figure)
+
+
+def _roc(seen: Predictions, labels: list[str]) -> tuple[str, dict[str, float]]:
+    """Each class against the rest, numbered as in the tables."""
+    figure = Figure((6, 4), layout="constrained")
+    axes, areas, probabilities = figure.subplots(), {}, softmax(seen.logits)
+    for index, label in enumerate(labels):
+        if 0 < (truth := seen.targets == index).sum() < len(truth):
+            false_rate, true_rate, _ = roc_curve(truth, probabilities[:, index])
+            axes.plot(false_rate, true_rate, label=str(index + 1))
+            areas[label] = float(auc(false_rate, true_rate))
+    axes.set(xlabel="False positive rate", ylabel="True positive rate")
+    if areas:
+        axes.legend(title="Class", ncols=len(labels) // 10 + 1, loc="lower right")
+    return _chart(figure), areas
+
+
+def _worst_mistakes(
+    seen: Predictions, patches: PatchSet, labels: list[str]
+) -> list[dict[str, str]]:
+    called, confidence = seen.logits.argmax(axis=1), softmax(seen.logits).max(axis=1)
+    wrong = np.flatnonzero(called != seen.targets)
+    mistakes = []
+    for row in wrong[np.argsort(-confidence[wrong])][:_MISTAKES_SHOWN]:
+        picture = io.BytesIO()
+        Image.fromarray(~patches.stain(row)).save(picture, "JPEG", quality=88)
+        mistakes.append(
+            {
+                "picture": _embedded(picture, "jpeg"),
+                "truth": labels[seen.targets[row]],
+                "called": labels[called[row]],
+                "file": printable(patches.frames[patches.frame_of[row]].path.name),
+            }
+        )
+    return mistakes
+
+
+def _chart(figure: Figure) -> str:
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=130)
+    return _embedded(picture, "png")
+
+
+def _embedded(picture: io.BytesIO, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(picture.getvalue()).decode()}"

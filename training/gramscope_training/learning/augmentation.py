@@ -1,0 +1,86 @@
+"""Random changes to a patch of stain that leave its class as it is."""
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from gramscope.images.decoding import Pixels
+from gramscope.reading.stain import GLASS
+
+CROP_PX = 128
+
+_CLEAR = 255 - GLASS
+_DENSITY_RANGE = 0.3
+"""Staining varies widely in depth, which scales all three channels' optical density alike."""
+_HUE_RANGE = 0.035
+"""Channels differ far less than crystal violet and safranin do, so no Gram reaction flips."""
+_TRANSMITTANCE = (255 - np.arange(256, dtype=np.float32))[:, None] / _CLEAR
+
+
+def shift_and_mirror(patch: Pixels, random: Generator) -> Pixels:
+    """The ensemble paper's augmentation. It gives no range: ours is a tenth of the side."""
+    height, width = patch.shape[:2]
+    across, down = np.rint(random.uniform(-0.1, 0.1, 2) * (width, height))
+    mirror = random.random() < 0.5
+    matrix = np.array([[-1 if mirror else 1, 0, across + mirror * (width - 1)], [0, 1, down]])
+    return _warp(patch, matrix, (width, height))
+
+
+def crop(patch: Pixels, random: Generator) -> Pixels:
+    """A square from anywhere in the patch, turned and mirrored."""
+    height, width = patch.shape[:2]
+    angle, zoom = int(random.integers(4)) * np.pi / 2, 1.0
+    if random.random() < 0.5:
+        # Only half the crops: resampling softens an image, and real fields come unresampled.
+        angle, zoom = random.uniform(0, 2 * np.pi), np.exp(random.uniform(-0.1, 0.1))
+    turn = zoom * np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    turn[0] *= 1 if random.random() < 0.5 else -1
+    corner = random.integers(0, np.maximum((width - CROP_PX, height - CROP_PX), 0) + 1)
+    middle = (CROP_PX - 1) / 2
+    matrix = np.column_stack([turn, middle - turn @ (corner + middle)])
+    return _warp(patch, matrix, (CROP_PX, CROP_PX))
+
+
+def restain(patch: Pixels, random: Generator) -> Pixels:
+    """Deeper or paler staining, and sometimes glass so bright that the camera clips it."""
+    density = np.exp(
+        random.uniform(-_DENSITY_RANGE, _DENSITY_RANGE) + random.uniform(-_HUE_RANGE, _HUE_RANGE, 3)
+    )
+    transmittance = _TRANSMITTANCE**density
+    if random.random() < 0.15:
+        transmittance = np.minimum(transmittance * random.uniform(1, 1.05, 3), 1)
+    table = 255 - _CLEAR * transmittance + random.uniform(-2, 2, 3)
+    return np.asarray(cv2.LUT(patch, np.rint(table).clip(0, 255).astype(np.uint8)[:, None]))
+
+
+def degrade(patch: Pixels, random: Generator) -> Pixels:
+    """Slight defocus, or compression."""
+    chance = random.random()
+    if chance < 0.2:
+        return np.asarray(cv2.GaussianBlur(patch, (0, 0), random.uniform(0.3, 1.1)))
+    if chance < 0.3:
+        quality = cv2.IMWRITE_JPEG_QUALITY, int(random.integers(75, 96))
+        return np.asarray(cv2.imdecode(cv2.imencode(".jpg", patch, quality)[1], cv2.IMREAD_COLOR))
+    return patch
+
+
+def thin(patch: Pixels, random: Generator) -> Pixels:
+    """Wipe some areas back to glass, so that how many cells there are tells nothing."""
+    noise = random.random((5, 5), np.float32)
+    field = cv2.resize(noise, patch.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+    kept = np.clip((field - random.uniform(0.3, 0.7)) * 12, 0, 1).astype(np.float32)
+    return np.asarray(cv2.blendLinear(patch, np.full_like(patch, GLASS), kept, 1 - kept))
+
+
+def overlay(first: Pixels, second: Pixels) -> Pixels:
+    """Both smears on one slide: their transmittances multiply."""
+    return ~np.asarray(cv2.multiply(~first, ~second, scale=1 / _CLEAR), np.uint8)
+
+
+def shows_cells(patch: Pixels) -> bool:
+    green = patch[::2, ::2, 1]
+    return bool(np.count_nonzero(green > GLASS + 28) >= 12)
+
+
+def _warp(patch: Pixels, matrix: np.typing.NDArray[np.float64], size: tuple[int, int]) -> Pixels:
+    return np.asarray(cv2.warpAffine(patch, matrix, size, borderMode=cv2.BORDER_REFLECT_101))

@@ -1,0 +1,58 @@
+"""An epoch's batches. Each depends only on its seed, so a resumed run repeats them exactly."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from gramscope.errors import GramscopeError
+from gramscope.reading.morphotypes import name_key
+from gramscope_training.learning.examples import Composer
+from gramscope_training.recipes.recipe import Recipe
+
+_HARD_CLASS_SHARE = 0.6
+
+
+class Batches(Dataset[list[Tensor]]):
+    """Each item is a whole batch: the fields of `Example`, stacked."""
+
+    def __init__(
+        self, composer: Composer, class_odds: NDArray[np.float64], seed: Sequence[int], steps: int
+    ) -> None:
+        self._composer, self._seed, self._steps = composer, seed, steps
+        targets = composer.patches.targets
+        self._cumulative_odds = np.cumsum((class_odds / np.bincount(targets))[targets])
+
+    def __len__(self) -> int:
+        return self._steps
+
+    def __getitem__(self, step: int) -> list[Tensor]:
+        random = np.random.default_rng([*self._seed, step])
+        draws = random.random((self._composer.recipe.batch_size, 2)) * self._cumulative_odds[-1]
+        rows = np.searchsorted(self._cumulative_odds, draws).tolist()
+        examples = [self._composer.compose(row, other, random) for row, other in rows]
+        return [torch.from_numpy(np.stack(column)) for column in zip(*examples, strict=True)]
+
+
+def class_weights(recipe: Recipe, labels: Sequence[str]) -> NDArray[np.float64]:
+    """The recipe's own weight for each class."""
+    given = {name_key(label): weight for label, weight in recipe.class_weights.items()}
+    if unknown := sorted(given.keys() - set(map(name_key, labels))):
+        raise GramscopeError(
+            f"class_weights names {unknown[0]!r}, which is not one of {', '.join(labels)}"
+        )
+    return np.array([given.get(name_key(label), 1.0) for label in labels])
+
+
+def class_odds(
+    recipe: Recipe, labels: Sequence[str], targets: NDArray[np.intp], losses: Sequence[float]
+) -> NDArray[np.float64]:
+    """How often to draw each class. `losses` are each class's in the last epoch, if any."""
+    odds = np.ones(len(labels)) if recipe.balance_classes else np.bincount(targets).astype(float)
+    if recipe.network == "compact" and sum(losses) > 0:
+        # Most classes are learnt early; the rest of the time is best spent on look-alikes.
+        odds *= 1 - _HARD_CLASS_SHARE + _HARD_CLASS_SHARE * np.array(losses) / np.mean(losses)
+    return odds * class_weights(recipe, labels)

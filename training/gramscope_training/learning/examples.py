@@ -1,0 +1,83 @@
+"""Training examples, composed from cached patches."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from gramscope.images.decoding import Pixels
+from gramscope.reading.familiarity import Floats
+from gramscope_training.data.dataset import PatchSet
+from gramscope_training.learning import augmentation
+from gramscope_training.recipes.recipe import Recipe
+
+_INTERMINGLED = 0.22
+_SIDE_BY_SIDE = 0.08
+_THINNED = 0.4
+_CROP_TRIES = 6
+
+
+class Example(NamedTuple):
+    stain: Pixels
+    present: Floats
+    """1 for each class in view."""
+    shares: Floats
+    """The softmax to aim for."""
+
+
+@dataclass(frozen=True)
+class Composer:
+    patches: PatchSet
+    recipe: Recipe
+    background: NDArray[np.bool_]
+    """For each class, whether it means "no organisms"."""
+    shares: Floats | None
+    """For each patch, the softmax to aim for, where a teacher has softened it."""
+
+    def compose(self, row: int, other_row: int, random: Generator) -> Example:
+        """An example of patch `row`. `other_row` is drawn alike, and is mixed in at times."""
+        if self.recipe.augmentation == "smear":
+            return self._smear(row, other_row, random)
+        stain = self.patches.stain(row)
+        if self.recipe.augmentation == "paper":
+            stain = augmentation.shift_and_mirror(stain, random)
+        if not self.recipe.geometry.input_side_px:
+            stain = augmentation.crop(stain, random)  # Patches differ in size; a batch's can't.
+        return Example(stain, *self._targets(row))
+
+    def _smear(self, row: int, other_row: int, random: Generator) -> Example:
+        chance = random.random()
+        classes = self.patches.targets[[row, other_row]]
+        stain, rows = self._crop(row, random), [row]
+        mixable = classes[0] != classes[1] and not self.background[classes].any()
+        if mixable and chance < _INTERMINGLED + _SIDE_BY_SIDE:
+            other = self._crop(other_row, random)
+            if chance < _INTERMINGLED:
+                stain, rows = augmentation.overlay(stain, other), [row, other_row]
+            else:
+                cut = int(random.uniform(0.25, 0.75) * len(stain))
+                left, right = stain[:, :cut], other[:, cut:]
+                if augmentation.shows_cells(left) and augmentation.shows_cells(right):
+                    stain, rows = np.hstack([left, right]), [row, other_row]
+        return Example(augmentation.degrade(stain, random), *self._targets(*rows))
+
+    def _crop(self, row: int, random: Generator) -> Pixels:
+        patch = self.patches.stain(row)
+        # Beside a background class, a thinned smear could be all debris and wrongly labelled.
+        thinned = not self.background.any() and random.random() < _THINNED
+        for _ in range(_CROP_TRIES):
+            stain = augmentation.crop(patch, random)
+            if thinned:
+                stain = augmentation.thin(stain, random)
+            if self.background[self.patches.targets[row]] or augmentation.shows_cells(stain):
+                break
+        return augmentation.restain(stain, random)
+
+    def _targets(self, *rows: int) -> tuple[Floats, Floats]:
+        present = np.zeros(len(self.background), np.float32)
+        present[self.patches.targets[list(rows)]] = 1
+        if self.shares is None:
+            return present, present / np.float32(len(rows))
+        return present, self.shares[list(rows)].mean(axis=0)

@@ -1,0 +1,1 @@
+"""Recipes: which network to train, and how."""

@@ -1,0 +1,135 @@
+"""A recipe: which network to build, what it sees and how it is trained."""
+
+import sys
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    ValidationError,
+    model_validator,
+)
+
+from gramscope.errors import GramscopeError
+from gramscope.reading.geometry import Geometry
+from gramscope.records import Record, explain
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+_MAX_FILE_BYTES = 1_000_000
+
+STRATEGIES: dict[str, dict[str, Any]] = {
+    "scratch": {"pretrained": False, "augmentation": "none"},
+    "tuned-scratch": {"pretrained": False, "augmentation": "none", "search_trials": 20},
+    "fine-tuned": {"pretrained": True, "augmentation": "none"},
+    "fine-tuned-augmented": {"pretrained": True, "augmentation": "paper"},
+}
+
+
+def _parse_split(value: object) -> object:
+    return value.split(":") if isinstance(value, str) else value
+
+
+class Recipe(Record):
+    model_config = ConfigDict(extra="forbid")
+
+    name: str
+    network: Literal["compact", "fusion", "svm"]
+    backbones: list[str] = Field([], max_length=8)
+    pretrained: bool = True
+    geometry: Geometry = Geometry()
+    split: Annotated[
+        tuple[
+            Annotated[int, Field(ge=1)], Annotated[int, Field(ge=1)], Annotated[int, Field(ge=0)]
+        ],
+        BeforeValidator(_parse_split),
+    ] = (8, 2, 0)
+    augmentation: Literal["none", "paper", "smear"] = "paper"
+    epochs: int = Field(20, ge=1, le=10_000)
+    min_epoch_patches: int = Field(0, ge=0)
+    batch_size: int = Field(16, ge=2, le=4096)
+    learning_rate: float = Field(3e-4, gt=0, le=1)
+    weight_decay: float = Field(0.05, ge=0, le=1)
+    dropout: float = Field(0.3, ge=0, lt=1)
+    patience: int = Field(5, ge=0)
+    balance_classes: bool = True
+    class_weights: dict[str, PositiveFloat] = {}
+    search_trials: int = Field(0, ge=0, le=10_000)
+    max_components: int = Field(64, ge=2, le=1024)
+    max_fitted_patches: int = Field(3000, ge=16)
+    export_patches: int = Field(800, ge=16)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Recipe":
+        if self.network == "compact" and self.backbones:
+            raise ValueError("compact takes no backbones; choose a recipe such as ensemble1")
+        if self.network != "compact" and not self.backbones:
+            raise ValueError("name at least one backbone")
+        if self.network != "compact" and self.augmentation == "smear":
+            raise ValueError("only compact takes the smear augmentation; choose paper or none")
+        if self.network == "svm" and not self.pretrained:
+            raise ValueError("frozen backbones must be pretrained, or their features are random")
+        if self.network == "svm" and self.search_trials:
+            raise ValueError("an SVM searches its own grid; leave out --search")
+        return self
+
+    def changed(self, changes: Mapping[str, Any]) -> "Recipe":
+        """A checked copy, with each change that isn't None."""
+        given = {key: value for key, value in changes.items() if value is not None}
+        return _checked(_merged(self.model_dump(), given), "the options")
+
+
+def built_in_names() -> list[str]:
+    names = (entry.name for entry in files(__package__).iterdir())
+    return sorted(name.removesuffix(".toml") for name in names if name.endswith(".toml"))
+
+
+def load_recipe(name: str) -> Recipe:
+    """A built-in recipe, or a TOML file whose `base` names the built-in one that it changes."""
+    if name.casefold() in built_in_names():
+        return _checked(_built_in(name.casefold()), name)
+    path = Path(name)
+    if not path.is_file():
+        raise GramscopeError(
+            f"there is no recipe {name!r}; give a TOML file or one of {', '.join(built_in_names())}"
+        )
+    settings = read_toml(path)
+    base = str(settings.pop("base", "ensemble1" if "backbones" in settings else "compact"))
+    if base.casefold() not in built_in_names():
+        raise GramscopeError(f"{path}: base must be one of {', '.join(built_in_names())}")
+    return _checked(_merged(_built_in(base.casefold()), {"name": path.stem, **settings}), name)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > _MAX_FILE_BYTES:
+        raise GramscopeError(f"{path} is over {_MAX_FILE_BYTES // 10**6} MB; check the path")
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise GramscopeError(f"{path} is not TOML in UTF-8 ({error}); correct it") from error
+
+
+def _built_in(name: str) -> dict[str, Any]:
+    return {"name": name, **tomllib.loads((files(__package__) / f"{name}.toml").read_text("utf-8"))}
+
+
+def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = {**base, **changes}
+    if isinstance(changes.get("geometry"), Mapping):
+        merged["geometry"] = {**base.get("geometry", {}), **changes["geometry"]}
+    return merged
+
+
+def _checked(settings: Mapping[str, Any], origin: str) -> Recipe:
+    try:
+        return Recipe.model_validate(settings, extra="forbid")
+    except ValidationError as error:
+        raise GramscopeError(f"{origin}: {explain(error)}") from error

@@ -1,0 +1,1 @@
+"""What `gramscope train` leaves behind."""

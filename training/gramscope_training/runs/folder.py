@@ -1,0 +1,85 @@
+"""A run's folder. `run.json` is written last, so a folder that has one is complete."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import safetensors.torch
+from pydantic import ValidationError
+
+from gramscope.errors import GramscopeError
+from gramscope.records import Record, explain
+from gramscope.storage import write_atomically
+from gramscope_training.networks.building import build_network
+from gramscope_training.networks.interface import PatchNetwork
+from gramscope_training.runs.record import FORMAT_VERSION, Plan, RunRecord
+
+RECORD = "run.json"
+WEIGHTS = "weights.safetensors"
+REPORT = "report.html"
+PLAN = "plan.json"
+CHECKPOINT = "checkpoint.pt"
+SEARCH = "search.log"
+COMPARED_BUNDLE = "compared.gsm"
+
+
+class _Versioned(Record):
+    format_version: int
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    record: RunRecord
+
+    def network(self) -> PatchNetwork:
+        record = self.record
+        shape = record.svm.shape if record.svm else None
+        network = build_network(record.recipe, len(record.labels), None, shape)
+        try:
+            network.load_state_dict(safetensors.torch.load((self.folder / WEIGHTS).read_bytes()))
+        except (OSError, RuntimeError, safetensors.SafetensorError) as error:
+            raise GramscopeError(
+                f"{self.folder / WEIGHTS} is missing or damaged; copy the run again"
+            ) from error
+        return network.eval()
+
+
+def read_run(folder: Path) -> Run:
+    if not (folder / RECORD).is_file():
+        if (folder / PLAN).is_file():
+            raise GramscopeError(f"{folder} is unfinished; repeat its train command to resume it")
+        raise GramscopeError(f"{folder} is not a run; give the --out folder of `gramscope train`")
+    text = (folder / RECORD).read_bytes()
+    try:
+        if _Versioned.model_validate_json(text).format_version > FORMAT_VERSION:
+            raise GramscopeError(f"{folder} is from a newer Gramscope; upgrade this one")
+        return Run(folder, RunRecord.model_validate_json(text))
+    except ValidationError as error:
+        raise GramscopeError(
+            f"{folder / RECORD} is damaged ({explain(error)}); copy the run again"
+        ) from error
+
+
+def claim(folder: Path, plan: Plan, *, overwrite: bool) -> bool:
+    """Make `folder` ready for `plan`. Returns whether that plan is already finished there."""
+    text = plan.model_dump_json(indent=1).encode()
+    if overwrite:
+        for name in (RECORD, WEIGHTS, REPORT, CHECKPOINT, SEARCH, COMPARED_BUNDLE, PLAN):
+            (folder / name).unlink(missing_ok=True)
+    if (folder / PLAN).exists() and (folder / PLAN).read_bytes() == text:
+        return (folder / RECORD).exists()
+    if any((folder / name).exists() for name in (RECORD, CHECKPOINT, SEARCH)):
+        raise GramscopeError(
+            f"{folder} holds a run with other images or settings; choose another --out, "
+            "or replace it with --overwrite"
+        )
+    write_atomically(folder / PLAN, text)
+    return False
+
+
+def finish(folder: Path, record: RunRecord, network: PatchNetwork, report: str) -> None:
+    tensors = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
+    write_atomically(folder / WEIGHTS, safetensors.torch.save(tensors))
+    write_atomically(folder / REPORT, report.encode())
+    write_atomically(folder / RECORD, record.model_dump_json(indent=1).encode())
+    (folder / CHECKPOINT).unlink(missing_ok=True)

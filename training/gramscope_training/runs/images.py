@@ -1,0 +1,36 @@
+"""Finds a finished run's images again."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+from gramscope.errors import GramscopeError, ImageError
+from gramscope_training.data.dataset import Dataset, read_frames
+from gramscope_training.data.samples import Sample, Side
+from gramscope_training.runs.record import RunRecord, decode_path
+
+
+def reopen_dataset(record: RunRecord, sides: Collection[Side], moved_to: Path | None) -> Dataset:
+    """The run's images on `sides`, less any that have since gone or changed."""
+    root = moved_to or decode_path(record.data)
+    images = [image for image in record.images if image.side in sides]
+    samples = [
+        (Sample(root / decode_path(image.path), image.label, image.slide), image.um_per_pixel)
+        for image in images
+    ]
+    found = read_frames(samples, record.recipe.geometry, record.um_per_pixel)
+    frames, notes = [], []
+    for image, (sample, _), frame in zip(images, samples, found, strict=True):
+        if isinstance(frame, ImageError) or frame.image.id != image.id:
+            notes.append(f"Skipped {sample.path}: it has gone or changed since training.")
+        else:
+            frames.append(replace(frame, side=image.side))
+    if lost := {(i.label, i.side) for i in images} - {
+        (frame.label, frame.side) for frame in frames
+    }:
+        label, side = min(lost)
+        raise GramscopeError(
+            f"the run's {side} images of {label!r} are no longer in {root}; "
+            "say where they are now with --data"
+        )
+    return Dataset(root, record.labels, frames, record.um_per_pixel, notes)

@@ -1,0 +1,110 @@
+"""`run.json`: what was trained, on what, and how it went."""
+
+import hashlib
+from pathlib import Path
+from typing import Literal
+from urllib.parse import quote, unquote
+
+from pydantic import Field
+
+from gramscope.reading.morphotypes import name_key
+from gramscope.records import Record
+from gramscope_training.data.dataset import Frame
+from gramscope_training.data.samples import Side
+from gramscope_training.evaluation.metrics import Metrics
+from gramscope_training.networks.svm import SvmShape
+from gramscope_training.recipes.recipe import Recipe
+
+FORMAT_VERSION = 1
+
+
+class Image(Record):
+    id: str
+    path: str = Field(description="Under the data folder if it can be; percent-encoded")
+    label: str
+    slide: str | None
+    side: Side
+    um_per_pixel: float | None
+
+    @classmethod
+    def of(cls, frame: Frame, root: Path) -> "Image":
+        inside = frame.path.is_relative_to(root)
+        return cls(
+            id=frame.image.id,
+            path=encode_path(frame.path.relative_to(root) if inside else frame.path.absolute()),
+            label=frame.label,
+            slide=frame.slide,
+            side=frame.side,
+            um_per_pixel=frame.um_per_pixel,
+        )
+
+
+class Epoch(Record):
+    number: int
+    train_loss: float
+    val_loss: float
+    val_accuracy: float
+    class_losses: list[float]
+
+
+class Tried(Record):
+    """One row of a cross-validated table."""
+
+    name: str
+    right: int
+    patches: int
+
+
+class SvmFit(Record):
+    shape: SvmShape
+    chosen: str
+    grid: list[Tried]
+    ablation: list[Tried]
+
+
+class Plan(Record):
+    """Everything that is settled before training. A run resumes only under the same plan."""
+
+    format_version: Literal[1] = 1
+    recipe: Recipe
+    seed: int
+    labels: list[str]
+    um_per_pixel: float | None
+    images: list[Image]
+    starting_weights: list[str]
+    inherited_images: list[str] = Field(description="Ids that an earlier run or a teacher saw")
+    inherited_slides: list[str]
+
+    @property
+    def trained_on(self) -> list[str]:
+        own = {image.id for image in self.images if image.side != "test"}
+        return sorted(own.union(self.inherited_images))
+
+    @property
+    def trained_slides(self) -> list[str]:
+        used = [image for image in self.images if image.side != "test"]
+        own = {slide_id(image.label, image.slide) for image in used if image.slide}
+        return sorted(own.union(self.inherited_slides))
+
+
+class RunRecord(Plan):
+    data: str = Field(description="The data folder, percent-encoded")
+    hardware: str
+    duration_s: float
+    history: list[Epoch] = []
+    svm: SvmFit | None = None
+    metrics: dict[Side, Metrics]
+
+
+def slide_id(label: str, slide: str) -> str:
+    """Slide names may be specimen numbers, so bundles hold only this hash."""
+    return hashlib.sha256(f"{name_key(label)}/{slide}".encode()).hexdigest()[:16]
+
+
+def encode_path(path: Path) -> str:
+    """As text that JSON can hold, even if the name is not UTF-8."""
+    return quote(path.as_posix(), safe="/: ", errors="surrogateescape")
+
+
+def decode_path(text: str) -> Path:
+    return Path(unquote(text, errors="surrogateescape"))
