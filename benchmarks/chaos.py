@@ -16,16 +16,15 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+from gramscope.link.broker import BrokerSettings
+from gramscope.link.messages import FieldMessage, SlideMessage
+from gramscope.link.subscriber import Subscriber
+from gramscope.simulator import SPECIES
 from rig.broker import Mosquitto
 from rig.daemon import Daemon
 from rig.disk import SmallDisk
 from rig.fields import encoded
 from rig.waiting import wait_for
-
-from gramscope.link.broker import BrokerSettings
-from gramscope.link.messages import FieldMessage, SlideMessage
-from gramscope.link.subscriber import Subscriber
-from gramscope.simulator import SPECIES
 
 FILES_PER_SLIDE = 25
 
@@ -50,7 +49,9 @@ def wreak(fault: str, daemon: Daemon, broker: Mosquitto, disk: SmallDisk) -> Non
         broker.restart()
     else:
         # The daemon makes room by evicting images, so that room is taken too.
-        daemon.wait_until(lambda status: disk.fill() or (status.disk_full and not status.image_bytes))
+        daemon.wait_until(
+            lambda status: disk.fill() or (status.disk_full and not status.image_bytes)
+        )
         daemon.kill()
         disk.fill()
         daemon.start().wait_until(lambda status: status.disk_full)
@@ -72,7 +73,9 @@ def main(files: int, kills: int, restarts: int, seed: int) -> int:
                 tally[update.outcome] += 1
             elif isinstance(update, SlideMessage):
                 report = update.revision, update.fields_examined + update.fields_rejected
-                counted[update.examination_id] = max(report, counted.get(update.examination_id, report))
+                counted[update.examination_id] = max(
+                    report, counted.get(update.examination_id, report)
+                )
 
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))

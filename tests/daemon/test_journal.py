@@ -113,7 +113,10 @@ def test_a_huge_frames_message_leaves_out_its_patches_to_fit():
     names = dict.fromkeys(["source", "id", "device_id", "journal_id", "examination_id"], "a")
     message = FieldMessage(
         **names | {"seq": 1, "time": 0, "clock_synchronised": False, "slide_id": None},
-        model_sha256="a", trigger="file", outcome="blank", patches=[patch] * 760,
+        model_sha256="a",
+        trigger="file",
+        outcome="blank",
+        patches=[patch] * 760,
     )
     assert len(message.encode()) < MAX_PAYLOAD_BYTES
     assert FieldMessage.model_validate_json(message.encode()).patches_omitted

@@ -9,10 +9,9 @@ import sys
 from pathlib import Path
 
 import jsonschema
-import pytest
 
+from gramscope.demo import DEMO_BUNDLE
 from gramscope.link.schemas import write_schemas
-from rig.daemon import DEMO_BUNDLE
 from rig.fields import RODS, YEAST, encoded, save_fields
 from rig.waiting import wait_for
 
@@ -31,16 +30,15 @@ def test_the_documented_schemas_are_those_of_the_code(tmp_path):
     assert written == kept, "run `make schemas`"
 
 
-@pytest.mark.parametrize("mqtt_version", ["5", "3.1.1"])
-def test_a_file_reaches_a_subscriber(mosquitto, listen, make_daemon, mqtt_version):
+def test_a_file_reaches_a_subscriber(mosquitto, listen, make_daemon):
     mosquitto.start()
-    lab, daemon = listen(), make_daemon(mqtt_version=mqtt_version, slide_idle_s=0.5)
+    lab, daemon = listen(), make_daemon(slide_idle_s=0.5)
     save_fields(daemon.inbox, RODS, 2)
     daemon.start()
 
     [final] = lab.wait("slide", final=True)
     fields = lab.heard("field")
-    model_sha256 = hashlib.sha256(Path(DEMO_BUNDLE).read_bytes()).hexdigest()
+    model_sha256 = hashlib.sha256(DEMO_BUNDLE.read_bytes()).hexdigest()
     assert [(f["seq"], f["label"], Path(f["source"]).name) for f in fields] == [
         (1, RODS, "field-0.jpg"),
         (2, RODS, "field-1.jpg"),
@@ -79,7 +77,7 @@ def test_real_frames_give_the_same_result_as_classify(
 
 
 def test_it_works_with_the_broker_down_and_catches_up_after_a_kill(mosquitto, listen, make_daemon):
-    daemon = make_daemon()
+    daemon = make_daemon(mqtt_version="3.1.1")
     save_fields(daemon.inbox, YEAST, 30)
     daemon.start().wait_for_fields(30)
     assert daemon.wait_for_problem("can't be reached").backlog >= 30

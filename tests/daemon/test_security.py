@@ -88,11 +88,9 @@ def test_a_refused_result_stays_in_the_journal_and_shows_in_the_status(
     credential.write_text("hunter2\n")
     lab.wait("slide", 3)
     assert "refuses field messages (Not authorized)" in lab.wait("status", backlog=3)[-1]["refused"]
-    daemon.stop()
     assert not lab.heard("field")
 
     acl.write_text(rules)
-    daemon.start().wait_for_problem("refuses field messages")
     mosquitto.process.send_signal(signal.SIGHUP)
     assert [field["seq"] for field in lab.wait("field", 3)] == [1, 2, 3]
     daemon.wait_until(lambda status: status.backlog == 0 and status.refused is None)

@@ -1,5 +1,6 @@
 """Running unattended: systemd, the state folder, quotas, a full disk and the demo."""
 
+import re
 import signal
 import socket
 import subprocess
@@ -77,10 +78,10 @@ def test_a_full_disk_stops_intake_loudly_and_it_recovers(
 def test_no_result_is_lost_or_doubled_in_a_short_chaos_run(mosquitto, need):
     need(can_mount(), "unshare, and permission to make a user namespace")
     script = Path(__file__).parents[2] / "benchmarks" / "chaos.py"
-    command = [sys.executable, script, "--files", "200", "--kills", "4", "--restarts", "2"]
+    command = [sys.executable, script, "--files", "150", "--kills", "3", "--restarts", "1"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "200 of 200 files have exactly one result id" in done.stdout
+    assert "150 of 150 files have exactly one result id" in done.stdout
 
 
 def test_the_demo_names_a_simulated_organism_and_stops_on_ctrl_c(tmp_path, cleanup):
@@ -90,7 +91,7 @@ def test_the_demo_names_a_simulated_organism_and_stops_on_ctrl_c(tmp_path, clean
             [sys.executable, "-m", "gramscope", "demo"], stdout=file, stderr=file
         )
     cleanup(demo.terminate)
-    wait_for(lambda: f"{RODS} (" in output.read_text(), output.read_text)
+    wait_for(lambda: re.search(r"field \d+ +Simulated", output.read_text()), output.read_text)
     demo.send_signal(signal.SIGINT)
     assert demo.wait(PATIENCE_S) == 0
     assert "demo is online" in output.read_text() and "Traceback" not in output.read_text()

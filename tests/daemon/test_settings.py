@@ -1,10 +1,8 @@
-from pathlib import Path
-
 import pytest
 
 from gramscope.daemon.settings import SettingsError, load_settings
+from gramscope.demo import DEMO_BUNDLE
 from gramscope.link.broker import BrokerError
-from rig.daemon import DEMO_BUNDLE
 
 
 @pytest.fixture
@@ -73,7 +71,7 @@ def test_a_password_is_not_sent_over_a_network_unencrypted(tmp_path):
     ],
 )
 def test_run_refuses_to_start_on_a_bad_setting(cli, tmp_path, changes, advice):
-    options = {"--model": Path(DEMO_BUNDLE), "--source": tmp_path, "--device-id": "bench"}
+    options = {"--model": DEMO_BUNDLE, "--source": tmp_path, "--device-id": "bench"}
     options |= {"--state-dir": tmp_path / "state", "--broker": "mqtt://127.0.0.1:1", **changes}
     arguments = [f"{name}={value}" for name, value in options.items() if value]
     assert advice in cli("run", *arguments, status=2).stderr

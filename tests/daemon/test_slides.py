@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 import gramscope
+from gramscope.demo import DEMO_BUNDLE
 from gramscope.simulator import draw_field
 from gramscope.slides import report_slide
-from rig.daemon import DEMO_BUNDLE
 from rig.fields import CLUSTERS, RODS, YEAST, encoded, save_fields
 
 

@@ -9,8 +9,6 @@ from gramscope.demo import DEMO_BUNDLE
 from gramscope.link.messages import Command
 from rig.waiting import PATIENCE_S, wait_for
 
-DEMO_BUNDLE = os.environ.get("STANDIN", DEMO_BUNDLE)
-
 
 class Daemon:
     """`gramscope run`, watching `inbox` unless given another source."""

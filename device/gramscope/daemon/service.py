@@ -4,11 +4,12 @@ import logging
 import threading
 import time
 from collections import deque
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from datetime import datetime, timezone
 from importlib.metadata import version
 from pathlib import Path
 
+from gramscope.bundle.archive import read_bundle
 from gramscope.cameras.sources import LiveSource, resolve_source
 from gramscope.daemon import machine
 from gramscope.daemon.control import ControlServer
@@ -17,6 +18,7 @@ from gramscope.daemon.examiner import Examiner
 from gramscope.daemon.folder_intake import FolderIntake
 from gramscope.daemon.intake import Intake
 from gramscope.daemon.live_intake import LiveIntake
+from gramscope.daemon.loading import Loader, StoppedError
 from gramscope.daemon.recorder import BENCH, Recorder
 from gramscope.daemon.settings import Settings, required
 from gramscope.daemon.storekeeper import Storekeeper
@@ -25,7 +27,7 @@ from gramscope.journal import DiskFullError, Journal
 from gramscope.journal.entries import STREAMS
 from gramscope.link.messages import Kept, Status
 from gramscope.link.publisher import Publisher
-from gramscope.model import Model, load
+from gramscope.model import Model
 from gramscope.slides.description import inert
 
 _log = logging.getLogger(__name__)
@@ -35,6 +37,7 @@ _PAUSED_WAIT_S = 0.1
 _HUNG_LINK_S = 90
 _RATE_SAMPLES = 10
 _STALLED_LOOP_S = 30
+_REHEARSED = "rehearsed_model"
 
 
 def run_daemon(settings: Settings, stopping: threading.Event) -> None:
@@ -44,15 +47,20 @@ def run_daemon(settings: Settings, stopping: threading.Event) -> None:
     required(settings.device_id, "device_id")
     settings.read_password()
     settings.tls_context()
-    with ExitStack() as resources:
+    with suppress(StoppedError), ExitStack() as resources:
         journal = resources.enter_context(closing(Journal(settings.state_dir)))
-        model = load(
-            model_path,
+        loader = Loader(
             runtime=settings.runtime,
             variant=settings.variant,
-            cache_dir=settings.state_dir / "cache",
+            cache_dir=settings.state_dir.absolute() / "cache",
             threads=settings.threads,
         )
+        sha256 = read_bundle(model_path).sha256
+        if settings.runtime == "auto" and journal.database.fact(_REHEARSED) != sha256:
+            loader.rehearse(model_path, stopping)
+            with suppress(DiskFullError):
+                journal.database.set_fact(_REHEARSED, sha256)
+        model = loader.open(model_path)
         choice = model.choice
         _log.info(
             "model %.12s runs as %s on %s: %s",

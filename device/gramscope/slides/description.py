@@ -35,7 +35,8 @@ def describe_field(field: Result) -> str:
     elif field.candidates:
         finding = "uncertain: " + " or ".join(each.label for each in field.candidates)
     else:
-        finding = _words(field.outcome) + (f": {field.error}" if field.error else "")
+        cause = field.error or field.reason
+        finding = _words(field.outcome) + (f": {cause}" if cause else "")
     return inert(finding)
 
 
