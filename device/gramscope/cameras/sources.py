@@ -91,7 +91,14 @@ _KINDS = {
     ),
     "sim": _Kind(_simulated, "fps"),
 }
-_ADDRESS = re.compile(r"(https?|rtsps?)://(?:.*@)?([^?#]*)", re.IGNORECASE)
+_ADDRESS = re.compile(r"(https?|rtsps?)://", re.IGNORECASE)
+
+
+def _without_secrets(address: str) -> str:
+    scheme, _, rest = address.partition("://")
+    public, *query = re.split(r"[?#]", rest, maxsplit=1)
+    # An @ after a ? is either the end of a password or part of a query.
+    return f"{scheme}://{'…' if '@' in ''.join(query) else public.rpartition('@')[2]}"
 
 
 def resolve_source(text: str, settings: CameraSettings) -> LiveSource | Path:
@@ -104,9 +111,9 @@ def resolve_source(text: str, settings: CameraSettings) -> LiveSource | Path:
         # A pipeline may hold a password too.
         name = "gst" if kind is _KINDS["gst"] else printable(text)
         source, takes = LiveSource(name, kind.make(rest, settings), settings), kind.settings
-    elif address := _ADDRESS.match(text):
+    elif _ADDRESS.match(text):
         camera = NetworkStream(f"{prefix.lower()}:{rest}")
-        source, takes = LiveSource(f"{address[1]}://{address[2]}", camera, settings), ""
+        source, takes = LiveSource(printable(_without_secrets(text)), camera, settings), ""
     elif text and path.is_dir():
         return path
     elif path.is_file() and not is_image_name(path.name):

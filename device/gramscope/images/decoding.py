@@ -4,13 +4,15 @@ import io
 import os
 import stat
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageOps
+from PIL.ExifTags import Base as Tag
 
 from gramscope.errors import ImageError
 
@@ -23,7 +25,8 @@ MAX_FILE_BYTES = 1_500_000_000
 
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF")
 _SENSOR_BITS = (8, 10, 12, 14, 16)
-_TIFF_MAX_SAMPLE_TAGS = (281, 341)
+_TIFF_RGB = _TIFF_PLANES = 2
+_DAMAGED = "the image is truncated or damaged; copy or export it again"
 _TOO_LARGE = (
     f"the limit is {MAX_PIXELS // 10**6} megapixels and {MAX_SIDE_PX} px a side; "
     "export it as separate fields"
@@ -59,17 +62,23 @@ def read_image_bytes(path: Path) -> bytes:
 
 def decode_image(content: bytes) -> Pixels:
     """Decode a file's bytes as `read_image` does. Raises `ImageError`."""
-    stated_maximum = _check_header(content)
-    damaged = "the image is truncated or damaged; copy or export it again"
+    tiff_tags = _check_header(content)
     try:
+        # OpenCV darkens a TIFF by its alpha, and scrambles 16-bit colour stored plane by plane.
+        if tiff_tags.get(Tag.PhotometricInterpretation) == _TIFF_RGB and (
+            Tag.ExtraSamples in tiff_tags or tiff_tags.get(Tag.PlanarConfiguration) == _TIFF_PLANES
+        ):
+            return _decode_tiff_samples(content, tiff_tags)
         pixels = cv2.imdecode(
             np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH
         )
-    except cv2.error as error:
-        raise ImageError(damaged) from error
+    except ImageError:
+        raise
+    except (cv2.error, RuntimeError, ValueError, LookupError) as error:
+        raise ImageError(_DAMAGED) from error
     if pixels is None:
-        raise ImageError(damaged)
-    return to_8_bits(pixels, stated_maximum)
+        raise ImageError(_DAMAGED)
+    return to_8_bits(pixels, _stated_maximum(tiff_tags))
 
 
 def to_8_bits(pixels: NDArray[np.generic], stated_maximum: int = 0) -> Pixels:
@@ -101,8 +110,8 @@ def check_size(width: int, height: int) -> None:
         )
 
 
-def _check_header(content: bytes) -> int:
-    """Refuse what must not be decoded. Returns the TIFF's stated maximum sample, or 0."""
+def _check_header(content: bytes) -> Mapping[int, Any]:
+    """Refuse what must not be decoded. Returns a TIFF's tags."""
     try:
         header = Image.open(io.BytesIO(content), formats=_FORMATS)
     except Image.DecompressionBombError as error:
@@ -113,8 +122,21 @@ def _check_header(content: bytes) -> int:
             "copy or export it again"
         ) from error
     check_size(*header.size)
-    tags = getattr(header, "tag_v2", {})
-    stated = [np.ravel(tags[tag]) for tag in _TIFF_MAX_SAMPLE_TAGS if tag in tags]
-    return int(
-        max((v for vs in stated if vs.dtype.kind in "iuf" for v in vs if v < 2**16), default=0)
-    )
+    return getattr(header, "tag_v2", {})
+
+
+def _stated_maximum(tiff_tags: Mapping[int, Any]) -> int:
+    stated = [np.ravel(tiff_tags.get(tag, 0)) for tag in (Tag.MaxSampleValue, Tag.SMaxSampleValue)]
+    numbers = [value for values in stated if values.dtype.kind in "iuf" for value in values]
+    return int(max((value for value in numbers if value < 2**16), default=0))
+
+
+def _decode_tiff_samples(content: bytes, tags: Mapping[int, Any]) -> Pixels:
+    from imagecodecs import tiff_decode
+
+    samples = tiff_decode(content)
+    if tags.get(Tag.PlanarConfiguration) == _TIFF_PLANES:
+        samples = np.moveaxis(samples, 0, -1)
+    picture = Image.fromarray(to_8_bits(samples[:, :, (0, 1, 2)], _stated_maximum(tags)))
+    picture.getexif()[Tag.Orientation] = tags.get(Tag.Orientation, 1)
+    return np.array(ImageOps.exif_transpose(picture))

@@ -58,6 +58,8 @@ class Caller:
         self, logits: Floats, embedding: Floats, coverage: Floats
     ) -> tuple[FieldCall, list[PatchCall]]:
         """Call a field and its patches. `coverage` is zero for blank patches."""
+        if not np.isfinite(logits).all():
+            return FieldCall("unfamiliar", _UNFAMILIAR), [PatchCall("unfamiliar")] * len(logits)
         seen = self._weigh(logits, embedding, coverage)
         field = self._call_field(seen)
         named = [self.labels.index(organism.label) for organism in field.organisms]

@@ -1,0 +1,1 @@
+"""Stand-ins for hardware that CI lacks. Each refuses what the real thing would."""

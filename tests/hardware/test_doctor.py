@@ -1,0 +1,96 @@
+import json
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from gramscope.daemon import machine
+from gramscope.daemon.settings import Settings
+from gramscope.demo import DEMO_BUNDLE
+from gramscope.doctor.host import check_host
+from gramscope.doctor.runtimes import check_runtimes
+from gramscope.doctor.source import check_source
+from hardware.benches import Mjpeg, Usb
+from hardware.fakes.cuda import NO_DEVICE
+
+
+def by_check(findings):
+    return {finding.check: f"{finding.verdict}: {finding.detail}" for finding in findings}
+
+
+def test_a_sound_device_passes_while_its_daemon_holds_the_camera(
+    cli, mosquitto, make_daemon, listen, set_up
+):
+    mosquitto.start()
+    daemon, lab = make_daemon(source=set_up(Mjpeg).source).start(), listen()
+    daemon.wait_until(lambda status: status.source_state == "ok" and not status.problems)
+    lines = cli("doctor", "--config", daemon.config, "--json").stdout.splitlines()
+    found = {finding["check"]: finding for finding in map(json.loads, lines)}
+    for check in ("packages", "camera", "broker", "permissions", "daemon", "model", "runtime"):
+        assert found[check]["verdict"] == "ok", found[check]
+    assert "in use by the daemon" in found["camera"]["detail"]
+    assert "100% of the self-test agrees" in found["onnxruntime fp32"]["detail"]
+    assert "ms a patch" in found["onnxruntime int8"]["detail"]
+    assert {"disk", "clock", "temperature"} <= found.keys()
+    assert not lab.heard("field") and not lab.heard("status", state="offline")
+
+
+def test_every_failure_is_found_in_one_run_with_its_remedy(cli, mosquitto, tmp_path):
+    (tmp_path / "file").touch()
+    (tmp_path / "bad.gsm").write_text("not a bundle")
+    options = ["--source", f"usb:{tmp_path}/video0", "--broker", mosquitto.url]
+    options += ["--model", tmp_path / "bad.gsm", "--state-dir", tmp_path / "file" / "state"]
+    report = " ".join(cli("doctor", *options, status=1).stdout.split())
+    for remedy in ("video group", "that the broker runs", "gramscope export", "check state_dir"):
+        assert remedy in report
+    assert report.endswith("failed: 4")
+
+
+def test_a_camera_is_read_back_and_its_image_judged(set_up):
+    bench = set_up(Usb)
+    bench.colour = (5, 5, 5)
+    found = by_check(check_source(Settings(source=bench.source, camera=bench.settings), None))
+    assert found["camera"].startswith("ok") and "exposure_ms = 8, gain = 12" in found["camera"]
+    assert found["image"].startswith("warning: the image is too dark")
+
+
+def test_a_hot_full_unsynchronised_machine(tmp_path, monkeypatch):
+    monkeypatch.setattr(machine, "temperature_c", lambda: 91)
+    monkeypatch.setattr(machine, "disk", lambda _: machine.Disk(10**8, 2 * 10**8))
+    monkeypatch.setattr(machine, "clock_is_synchronised", lambda: False)
+    found = by_check(check_host(tmp_path / "state"))
+    assert found["temperature"].startswith("failed: 91 °C") and "fan" in found["temperature"]
+    assert found["disk"].startswith("failed: 0.1 GB") and "free some" in found["disk"]
+    assert found["clock"].startswith("warning") and "set-ntp" in found["clock"]
+    assert not (tmp_path / "state").exists()
+
+
+def test_both_onnx_runtime_packages_at_once_fail(tmp_path, monkeypatch):
+    for name in ("onnxruntime", "onnxruntime_gpu"):
+        (tmp_path / f"{name}-1.23.0.dist-info").mkdir()
+        (tmp_path / f"{name}-1.23.0.dist-info" / "METADATA").write_text("Version: 1.23.0")
+    spec = SimpleNamespace(origin=str(tmp_path / "onnxruntime" / "__init__.py"))
+    monkeypatch.setitem(sys.modules, "onnxruntime", SimpleNamespace(__spec__=spec))
+    finding = next(check_host(tmp_path))
+    assert finding.verdict == "failed"
+    assert "pip uninstall onnxruntime onnxruntime-gpu" in finding.detail
+
+
+@pytest.mark.parametrize("allowed", [True, False])
+def test_a_jetson_with_no_model_yet(allowed, trt, driver, tmp_path, monkeypatch):
+    monkeypatch.setattr("gramscope.doctor.runtimes.gpu_access", lambda: {"/dev/nvmap": allowed})
+    driver.failing = {} if allowed else {"cuInit": NO_DEVICE}
+    found = by_check(check_runtimes(Settings(state_dir=tmp_path, runtime="tensorrt")))
+    assert "demo model stands in" in found["model"]
+    verdict = "ok" if allowed else "failed"
+    assert found["tensorrt fp32"].startswith(verdict) and found["runtime"].startswith(verdict)
+    assert ("video and render" in found.get("gpu", "")) != allowed
+    assert any((tmp_path / "cache").rglob("*.plan")) == allowed
+
+
+def test_a_runtime_that_the_settings_name_must_be_there(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorrt", None)
+    settings = Settings(model=DEMO_BUNDLE, state_dir=tmp_path, runtime="tensorrt")
+    found = by_check(check_runtimes(settings))
+    assert found["tensorrt"].startswith("skipped: not installed")
+    assert found["runtime"].startswith("failed")

@@ -1,0 +1,93 @@
+"""The rules of calling, on outputs that no real network can be made to give at will."""
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from gramscope.reading.calls import Caller
+from gramscope.reading.familiarity import Familiarity
+from gramscope.reading.morphotypes import look_up
+from gramscope.reading.thresholds import Thresholds
+
+LABELS = ["Lactobacillus casei", "Lactobacillus paracasei", "Escherichia coli", "Background"]
+CENTRES = 10 * np.eye(4, dtype=np.float32)
+CASEI, PARACASEI, COLI, BACKGROUND = (np.where(row, 6, -6) for row in CENTRES)
+
+
+def call(logits, *, offset=0, coverage=0.1, sees_mixtures=True):
+    logits, ones = np.array(logits, np.float32), np.ones(4, np.float32)
+    thresholds = Thresholds(
+        temperature=1,
+        max_strangeness=3,
+        max_patch_strangeness=5,
+        max_background_strangeness=10,
+        max_mixture_strangeness=8 if sees_mixtures else None,
+    )
+    morphotypes = {label: look_up(label, {}) for label in LABELS[:3]}
+    caller = Caller(LABELS, morphotypes, thresholds, Familiarity(CENTRES / 10, CENTRES, ones, ones))
+    embedding = CENTRES[logits.argmax(axis=1)] + np.float32(offset)
+    return caller.call(logits, embedding, np.full(len(logits), coverage, np.float32))
+
+
+def test_look_alikes_are_uncertain_with_the_morphotype_they_share():
+    field, _ = call([[-0.1, -0.4, -9, -9]] * 16)
+    assert (field.outcome, field.label, field.morphotype) == (
+        "uncertain",
+        None,
+        "Gram-positive rods",
+    )
+    assert [candidate.label for candidate in field.candidates] == LABELS[:2]
+
+
+def test_a_confident_stranger_is_unfamiliar():
+    assert call([COLI] * 16, offset=2)[0].outcome == "unfamiliar"
+    assert call([COLI] * 8 + [CASEI] * 8, offset=9)[0].outcome == "unfamiliar"
+
+
+def test_two_patches_of_sixteen_are_a_second_organism_and_one_is_not():
+    for sees_mixtures in (True, False):
+        field, _ = call([COLI] * 14 + [CASEI] * 2, sees_mixtures=sees_mixtures)
+        assert [(o.label, o.share) for o in field.organisms] == [
+            (LABELS[2], 0.875),
+            (LABELS[0], 0.125),
+        ]
+        field, patches = call([COLI] * 15 + [CASEI], sees_mixtures=sees_mixtures)
+        assert (field.label, patches[-1].outcome) == (LABELS[2], "uncertain")
+
+
+def test_a_minority_that_cannot_be_confirmed_still_withholds_the_name():
+    offsets = np.array([[0]] * 14 + [[9]] * 2)
+    assert call([COLI] * 14 + [CASEI] * 2, offset=offsets)[0].outcome == "uncertain"
+
+
+def test_debris_is_blank_and_hides_no_organism():
+    assert call([BACKGROUND] * 16)[0].outcome == "blank"
+    assert call([BACKGROUND] * 15 + [COLI])[0].label == LABELS[2]
+
+
+def test_a_speck_is_not_named():
+    assert call([COLI], coverage=0.002)[0].outcome == "uncertain"
+
+
+def test_a_broken_network_names_nothing():
+    assert not call([COLI] * 4, offset=np.nan)[0].organisms
+    assert not call([[np.nan] * 4] * 4)[0].organisms
+
+
+@given(
+    arrays(np.float32, st.tuples(st.integers(1, 20), st.just(4)), elements=st.integers(-40, 40)),
+    st.integers(0, 3),
+    st.booleans(),
+)
+def test_any_outputs_give_a_consistent_call(logits, offset, sees_mixtures):
+    field, patches = call(logits, offset=offset, sees_mixtures=sees_mixtures)
+    named = {organism.label for organism in field.organisms}
+    assert "Background" not in named
+    assert {patch.label for patch in patches} - {None} <= named
+    assert (len(named) == 1) == (field.outcome == "identified") == (field.label is not None)
+    assert (len(named) > 1) == (field.outcome == "mixed")
+    assert not named or abs(sum(organism.share for organism in field.organisms) - 1) < 0.01
+    assert (
+        call(logits[::-1], offset=offset, sees_mixtures=sees_mixtures)[0].outcome == field.outcome
+    )

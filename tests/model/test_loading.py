@@ -1,0 +1,96 @@
+"""A bundle serves only if it is whole and passes its self-test."""
+
+import json
+import platform
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+import gramscope
+from gramscope import BundleError
+from gramscope.demo import DEMO_BUNDLE
+from gramscope.errors import RuntimeUnavailableError
+from gramscope.simulator import SPECIES, draw_field
+
+RUNTIMES = ["onnxruntime", *["openvino"] * (platform.machine() == "x86_64")]
+
+
+def rewritten(folder, change):
+    """The demo bundle after `change(manifest, files)`."""
+    with zipfile.ZipFile(DEMO_BUNDLE) as archive:
+        files = {name: archive.read(name) for name in archive.namelist()}
+    manifest = json.loads(files.pop("manifest.json"))
+    change(manifest, files)
+    with zipfile.ZipFile(folder / "changed.gsm", "w") as archive:
+        for name, content in {"manifest.json": json.dumps(manifest), **files}.items():
+            archive.writestr(name, content)
+    return folder / "changed.gsm"
+
+
+def expect_otherwise(manifest, *variants):
+    for name in variants:
+        manifest["variants"][name]["self_test"][0]["outcome"] = "poor_exposure"
+
+
+def test_the_demo_bundle_is_small_and_marked(model):
+    assert DEMO_BUNDLE.stat().st_size < 2_000_000
+    assert "simulated" in model.note
+
+
+@pytest.mark.parametrize("variant", ["fp32", "int8"])
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_each_runtime_and_variant_agrees(model, runtime, variant):
+    chosen, frame = (
+        gramscope.load(DEMO_BUNDLE, runtime=runtime, variant=variant),
+        draw_field(SPECIES[2], seed=3),
+    )
+    assert (chosen.choice.runtime, chosen.choice.variant) == (runtime, variant)
+    assert chosen.classify(frame).confidence == pytest.approx(
+        model.classify(frame).confidence, abs=0.01
+    )
+
+
+def test_a_variant_that_fails_its_self_test_never_serves(tmp_path):
+    one_bad = gramscope.load(rewritten(tmp_path, lambda m, _: expect_otherwise(m, "int8")))
+    assert one_bad.choice.variant == "fp32"
+    assert "not poor_exposure" in one_bad.choice.reason
+    with pytest.raises(BundleError, match="fails its self-test"):
+        gramscope.load(rewritten(tmp_path, lambda m, _: expect_otherwise(m, "int8", "fp32")))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda manifest, _: manifest.update(format_version=99), "upgrade Gramscope"),
+        (lambda manifest, _: manifest["labels"].pop(), "bad manifest"),
+        (lambda _, files: files.update({"int8/network.onnx": b"other"}), "match its hash"),
+        (lambda _, files: files.clear(), "can't be read"),
+    ],
+)
+def test_a_damaged_bundle_names_its_fault(tmp_path, change, message):
+    with pytest.raises(BundleError, match=message):
+        gramscope.load(rewritten(tmp_path, change))
+
+
+def test_a_cut_or_absent_file_is_refused(tmp_path):
+    with pytest.raises(BundleError, match="not a file"):
+        gramscope.load(tmp_path / "model.gsm")
+    (tmp_path / "model.gsm").write_bytes(DEMO_BUNDLE.read_bytes()[:50_000])
+    with pytest.raises(BundleError, match="copy it again"):
+        gramscope.load(tmp_path / "model.gsm")
+
+
+def test_an_unknown_runtime_lists_the_known():
+    with pytest.raises(RuntimeUnavailableError, match="onnxruntime"):
+        gramscope.load(DEMO_BUNDLE, runtime="tpu")
+
+
+def test_loading_imports_no_telemetry_and_no_training_library():
+    script = "import gramscope, sys; gramscope.load(sys.argv[1]); print(*sys.modules)"
+    modules = subprocess.check_output(
+        [sys.executable, "-c", script, DEMO_BUNDLE], text=True
+    ).split()
+    assert "gramscope.model" in modules
+    assert not {"openvino_telemetry", "torch", "sklearn"}.intersection(modules)
