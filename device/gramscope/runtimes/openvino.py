@@ -9,7 +9,7 @@ from gramscope.images.decoding import Pixels
 from gramscope.runtimes.interface import OUTPUT_NAMES, Network, Outputs
 
 
-def _import_without_telemetry() -> Any:
+def import_openvino() -> Any:
     # Importing OpenVINO's model converter sends a usage event. OpenVINO loads without it.
     converter = "openvino.tools.ovc"
     if "openvino" in sys.modules:
@@ -26,7 +26,7 @@ class OpenVinoSession:
     batch_size = 4
 
     def __init__(self, network: Network) -> None:
-        self._core = _import_without_telemetry().Core()
+        self._core = import_openvino().Core()
         self._usual_shape = (self.batch_size, *network.geometry.usual_input_shape)
         self._threads = network.threads
         self._compiled: dict[bool, Any] = {}
