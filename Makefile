@@ -1,6 +1,6 @@
 # Each environment is set up on first use, and again when the dependencies change.
 PYTHON ?= python3
-EXTRAS := demo,train,dev
+EXTRAS := demo,fleet,train,dev
 
 .PHONY: demo test check pins schemas
 

@@ -1,0 +1,1 @@
+"""The server: sites, deployment and the console."""
