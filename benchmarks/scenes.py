@@ -1,12 +1,62 @@
 """Real frames, altered in the ways that a reading must survive or decline."""
 
 import itertools
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-BLUR_SIGMAS_PX = (2, 3, 4, 6, 8, 12)
+from gramscope.images.decoding import read_image
+from gramscope.reading.quality import assess
+from gramscope_export.probes import intermingle
+
+BLUR_SIGMAS_PX = (2, 4, 6, 8, 12)
 _SPARSE_COVERAGE = 0.2
+_OVERLAYS_A_PAIR = 2
+
+
+class Scene(NamedTuple):
+    kind: str
+    truth: frozenset
+    frame: np.ndarray
+
+
+def scenes(images, seed):
+    """Every kind of scene, from labelled `images`."""
+    random = np.random.default_rng(seed)
+    frames = {}
+    for image in images:
+        frame = read_image(image)
+        frames.setdefault(image.parent.name, []).append(frame)
+        for kind, altered in _alterations(frame, random):
+            yield Scene(kind, frozenset([image.parent.name]), altered)
+    sparse = [
+        species
+        for species, own in frames.items()
+        if np.median([assess(frame).coverage for frame in own]) < _SPARSE_COVERAGE
+    ]
+    for pair in itertools.permutations(frames, 2):
+        field = side_by_side(*_one_of_each(frames, pair, random), random)
+        yield Scene("side by side", frozenset(pair), field)
+    for pair in list(itertools.permutations(sparse, 2)) * _OVERLAYS_A_PAIR:
+        yield Scene("overlaid", frozenset(pair), intermingle(*_one_of_each(frames, pair, random)))
+
+
+def _one_of_each(frames, pair, random):
+    return [frames[species][random.integers(len(frames[species]))] for species in pair]
+
+
+def _alterations(frame, random):
+    yield "ordinary", frame
+    yield "gains", with_gains(frame, random)
+    yield "JPEG 60", as_jpeg(frame)
+    yield "turned", turned(frame, random)
+    yield "gains, turned and JPEG 60", as_jpeg(turned(with_gains(frame, random), random))
+    yield "in an eyepiece's ring", vignetted(frame)
+    for sigma_px in BLUR_SIGMAS_PX:
+        yield f"blur σ = {sigma_px}", blurred(frame, sigma_px)
+    yield "half magnification", magnified(frame, 0.5)
+    yield "double magnification", magnified(frame, 2)
 
 
 def with_gains(frame, random):
@@ -49,14 +99,8 @@ def side_by_side(greater, lesser, random):
     return field
 
 
-def is_sparse(result):
-    return result.coverage < _SPARSE_COVERAGE
-
-
-def species_pairs(images, random):
-    """A random frame of each species with one of each other species."""
-    by_species = {}
-    for image in images:
-        by_species.setdefault(image.parent.name, []).append(image)
-    for first, second in itertools.permutations(by_species.values(), 2):
-        yield first[random.integers(len(first))], second[random.integers(len(second))]
+def vignetted(frame):
+    height, width = frame.shape[:2]
+    ring = np.zeros_like(frame)
+    cv2.circle(ring, (width // 2, height // 2), int(0.55 * height), (255, 255, 255), cv2.FILLED)
+    return cv2.multiply(frame, cv2.blur(ring, (21, 21)), scale=1 / 255)

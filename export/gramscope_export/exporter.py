@@ -19,6 +19,7 @@ from gramscope.commands.terminal import with_progress
 from gramscope.errors import GramscopeError
 from gramscope.images.finding import printable
 from gramscope.reading.calls import Caller
+from gramscope.reading.familiarity import Floats
 from gramscope.reading.morphotypes import Morphotype, look_up
 from gramscope.reading.reader import Reader, Scanner
 from gramscope.reading.thresholds import Thresholds
@@ -28,7 +29,7 @@ from gramscope.runtimes.selection import usable_cores
 from gramscope_export import self_test_cases
 from gramscope_export.fitting import fit_quality, fit_temperature, validation_predictions
 from gramscope_export.gate import Showing, find_fault
-from gramscope_export.graph import to_onnx
+from gramscope_export.graph import Whitened, to_onnx, with_whitening
 from gramscope_export.probes import Probe, Sighting, choose_probes
 from gramscope_export.strangeness import fit_strangeness
 from gramscope_export.variants import candidates
@@ -45,6 +46,13 @@ class _Fitted(NamedTuple):
     graph: bytes
     reader: Reader
     showing: Showing
+    whitening: Floats
+
+
+class Exported(NamedTuple):
+    manifest: Manifest
+    fp32: torch.nn.Module | None
+    """That variant in PyTorch, if the bundle holds it."""
 
 
 @dataclass
@@ -66,14 +74,14 @@ class Exporter:
         found = {label: look_up(label, self.added_morphotypes) for label in self._labels}
         self._morphotypes = {label: each for label, each in found.items() if each}
 
-    def write(self, path: Path, wanted: Sequence[VariantName], note: str) -> Manifest:
+    def write(self, path: Path, wanted: Sequence[VariantName], note: str) -> Exported:
         passed, left_out = self._gate(wanted)
         if not passed:
             raise GramscopeError("no variant passed the gate; add --variant fp32")
         images = self_test_cases.draw_images(self._probes)
         files: dict[str, bytes] = {}
         variants = {}
-        for name, (graph, reader, showing) in passed.items():
+        for name, (graph, reader, showing, _) in passed.items():
             variant = variants[name] = Variant(
                 network=f"{name}/network.onnx",
                 familiarity=f"{name}/familiarity.npz",
@@ -107,7 +115,8 @@ class Exporter:
             ),
         )
         write_bundle(path, manifest, files)
-        return manifest
+        fp32 = passed.get("fp32")
+        return Exported(manifest, fp32 and Whitened(self._network.for_export(), fp32.whitening))
 
     def _gate(
         self, wanted: Sequence[VariantName]
@@ -153,22 +162,26 @@ class Exporter:
 
     def _fit(self, name: VariantName, graph: bytes) -> _Fitted:
         geometry, cores = self._geometry, usable_cores()
-        digest, quantized = hashlib.sha256(graph).hexdigest(), name.startswith("int8")
-        session = OnnxRuntimeSession(
-            Network(graph, digest, quantized, geometry, cores, storage.cache_dir())
-        )
-        sightings = self._sight(Scanner(session, geometry, cores), name)
+        sightings = self._sight(Scanner(self._open(name, graph), geometry, cores), name)
         validation = validation_predictions(sightings, self._labels)
-        familiarity, limits = fit_strangeness(sightings, self._labels)
+        (whitening, familiarity), limits = fit_strangeness(sightings, self._labels)
         thresholds = Thresholds(temperature=fit_temperature(validation), **limits._asdict())
         caller = Caller(self._labels, self._morphotypes, thresholds, familiarity)
-        reader = Reader(session, geometry, fit_quality(sightings), caller, cores)
-        readings = [
-            (probe, reader.interpret(view, printable(probe.frames[0].path.name)))
-            for probe, view in sightings
-            if probe.kind in ("plain", "unnameable") and probe.frames[0].side == "val"
-        ]
-        return _Fitted(graph, reader, Showing(self._score(validation), readings))
+        graph = with_whitening(graph, whitening)
+        reader = Reader(self._open(name, graph), geometry, fit_quality(sightings), caller, cores)
+        readings = []
+        for probe, view in sightings:
+            if probe.kind in ("plain", "unnameable") and probe.frames[0].side == "val":
+                whitened = view._replace(embedding=view.embedding @ whitening)
+                name_shown = printable(probe.frames[0].path.name)
+                readings.append((probe, reader.interpret(whitened, name_shown)))
+        return _Fitted(graph, reader, Showing(self._score(validation), readings), whitening)
+
+    def _open(self, name: VariantName, graph: bytes) -> OnnxRuntimeSession:
+        digest, quantized = hashlib.sha256(graph).hexdigest(), name.startswith("int8")
+        return OnnxRuntimeSession(
+            Network(graph, digest, quantized, self._geometry, usable_cores(), storage.cache_dir())
+        )
 
     def _sight(self, scanner: Scanner, name: str) -> list[Sighting]:
         def sight(probe: Probe) -> Sighting:

@@ -21,6 +21,7 @@ Kind = Literal["plain", "altered", "intermingled", "unnameable"]
 _MAX_GATE_PATCHES = 4000
 _MAX_ALTERED_COPIES = 3
 _MAX_INTERMINGLED = 100
+_EDGE_EVERY = 4
 
 
 class Probe(NamedTuple):
@@ -47,7 +48,8 @@ class ProbeSet:
         wanted, random = self.dataset.um_per_pixel, np.random.default_rng(probe.seed)
         first, *others = (rescale(read_image(f.path), f.um_per_pixel, wanted) for f in probe.frames)
         if probe.kind == "altered":
-            return _alter(first, random)
+            at_edge = probe.seed % _EDGE_EVERY == 0
+            return _alter(_smear_edge(first, random) if at_edge else first, random)
         if probe.kind == "intermingled":
             return intermingle(self.middle(first, 3), self.middle(others[0], 3))
         if probe.kind == "unnameable":
@@ -85,9 +87,24 @@ def choose_probes(dataset: Dataset, geometry: Geometry, budget: int, *, mixtures
 def intermingle(first: Pixels, second: Pixels) -> Pixels:
     """Both smears on one slide, under the first one's lamp: their transmittances multiply."""
     height, width = np.minimum(first.shape[:2], second.shape[:2])
-    glass = np.percentile(second[::4, ::4], 90, axis=(0, 1)).astype(np.float32)
-    both = first[:height, :width] * (second[:height, :width] / np.maximum(glass, 1))
-    return np.asarray(np.minimum(both, 255), np.uint8)
+    glass = np.tile(np.maximum(_glass(second), 1), (height, width, 1))
+    product = cv2.multiply(first[:height, :width], second[:height, :width], dtype=cv2.CV_32F)
+    return np.asarray(cv2.divide(product, glass, dtype=cv2.CV_8U))
+
+
+def _glass(frame: Pixels) -> Pixels:
+    return np.asarray(np.percentile(frame[::16, ::16], 90, axis=(0, 1)), np.uint8)
+
+
+def _smear_edge(frame: Pixels, random: Generator) -> Pixels:
+    """Bare glass outside an oval, as at a smear's edge or within an eyepiece's ring."""
+    height, width = frame.shape[:2]
+    centre = (random.uniform(0.3, 0.7, 2) * (width, height)).astype(int).tolist()
+    radii = (random.uniform(0.35, 0.55, 2) * (width, height)).astype(int).tolist()
+    inside = np.zeros((height, width), np.uint8)
+    cv2.ellipse(inside, centre, radii, 0, 0, 360, 1, cv2.FILLED)
+    bare = np.tile(_glass(frame), (height, width, 1))
+    return np.asarray(cv2.copyTo(frame, inside, bare))
 
 
 def _frames(patches: PatchSet) -> list[Frame]:

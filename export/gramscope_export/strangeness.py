@@ -40,6 +40,12 @@ class Limits(NamedTuple):
     max_mixture_strangeness: float | None
 
 
+class Picture(NamedTuple):
+    whitening: Floats
+    """(features, embedding size). It goes into the graph."""
+    familiarity: Familiarity
+
+
 class _Group(NamedTuple):
     """The patches of one sighting."""
 
@@ -51,21 +57,24 @@ class _Group(NamedTuple):
     validation: bool
 
 
-def fit_strangeness(
-    sightings: Sequence[Sighting], labels: Sequence[str]
-) -> tuple[Familiarity, Limits]:
+def fit_strangeness(sightings: Sequence[Sighting], labels: Sequence[str]) -> tuple[Picture, Limits]:
     groups = _groups(sightings, labels)
     pure = [group for group in groups if len(group.classes) == 1]
     axes = _principal_axes(pure)
     whole = _fit_centres(pure, len(labels), axes)
-    folds = {}
+    unseen = []
     for fold in {group.fold for group in groups}:
         others = [group for group in pure if group.fold != fold]
         complete = len({group.classes for group in others}) == len(labels)
-        folds[fold] = _fit_centres(others, len(labels), axes) if complete else whole
-    scatter = _fit_scatter(pure, folds, len(labels))
-    folds = {fold: replace(each, **scatter) for fold, each in folds.items()}
-    return replace(whole, **scatter), _fit_limits(groups, folds, labels)
+        whitening, familiarity = _fit_centres(others, len(labels), axes) if complete else whole
+        unseen += [
+            (group._replace(embedding=group.embedding @ whitening), familiarity)
+            for group in groups
+            if group.fold == fold
+        ]
+    scatter = _fit_scatter([pair for pair in unseen if len(pair[0].classes) == 1], len(labels))
+    limits = _fit_limits([(group, replace(each, **scatter)) for group, each in unseen], labels)
+    return Picture(whole.whitening, replace(whole.familiarity, **scatter)), limits
 
 
 def _groups(sightings: Sequence[Sighting], labels: Sequence[str]) -> list[_Group]:
@@ -99,7 +108,7 @@ def _principal_axes(groups: Sequence[_Group]) -> Floats | None:
     return np.asarray(axes.T / spread[:, None], np.float32)
 
 
-def _fit_centres(groups: Sequence[_Group], classes: int, axes: Floats | None) -> Familiarity:
+def _fit_centres(groups: Sequence[_Group], classes: int, axes: Floats | None) -> Picture:
     points = np.concatenate([group.embedding for group in groups])
     points = points if axes is None else points @ axes
     owner = np.concatenate([np.full(len(group.weights), group.classes[0]) for group in groups])
@@ -117,8 +126,9 @@ def _fit_centres(groups: Sequence[_Group], classes: int, axes: Floats | None) ->
     root = np.linalg.cholesky(correlation + shrinkage * np.eye(size))
     whitening = (solve_triangular(root, np.eye(size), lower=True).T / spread[:, None]).astype("f4")
     unset = np.ones(classes, np.float32)
-    return Familiarity(
-        whitening if axes is None else axes @ whitening, centres @ whitening, unset, unset
+    return Picture(
+        whitening if axes is None else axes @ whitening,
+        Familiarity(centres @ whitening, unset, unset),
     )
 
 
@@ -127,19 +137,16 @@ def _floored(spread: Floats) -> Floats:
     return np.asarray(np.maximum(spread, 0.05 * np.median(spread) + 1e-6), np.float32)
 
 
-def _fit_scatter(
-    groups: Sequence[_Group], folds: dict[int, Familiarity], classes: int
-) -> dict[str, Floats]:
+def _fit_scatter(unseen: Sequence[tuple[_Group, Familiarity]], classes: int) -> dict[str, Floats]:
     rows = []
-    for group in groups:
-        familiarity = folds[group.fold]
-        offsets = familiarity.whiten(group.embedding) - familiarity.centres[group.classes[0]]
+    for group, familiarity in unseen:
+        offsets = group.embedding - familiarity.centres[group.classes[0]]
         mean, lumpiness = group.weights @ offsets, group.weights @ group.weights
         within = group.weights @ ((offsets - mean) ** 2).mean(axis=1) / max(1 - lumpiness, 1e-3)
         distance = (mean**2).mean()
         rows.append((max(distance - within * lumpiness, distance / 10, 1e-6), within))
     shared, within = np.array(rows).T
-    owner = np.array([group.classes[0] for group in groups])
+    owner = np.array([group.classes[0] for group, _ in unseen])
     return {
         "frame_scatter": np.exp(_per_class(np.log(shared), owner, classes)),
         "patch_scatter": _per_class(within, owner, classes),
@@ -151,16 +158,13 @@ def _per_class(values: NDArray[np.float64], owner: NDArray[np.intp], classes: in
     return np.asarray(totals / (np.bincount(owner, minlength=classes) + _PRIOR_FRAMES), np.float32)
 
 
-def _fit_limits(
-    groups: Sequence[_Group], folds: dict[int, Familiarity], labels: Sequence[str]
-) -> Limits:
+def _fit_limits(unseen: Sequence[tuple[_Group, Familiarity]], labels: Sequence[str]) -> Limits:
     of_frames: dict[bool, list[float]] = {True: [], False: []}
     of_patches: list[float] = []
     of_background: list[float] = []
     of_mixtures = []
-    for group in groups:
-        familiarity = folds[group.fold]
-        points = familiarity.whiten(group.embedding)
+    for group, familiarity in unseen:
+        points = group.embedding
         together = familiarity.of_group(points, group.weights, group.classes)
         if len(group.classes) == 2:
             of_mixtures.append(together)

@@ -25,7 +25,7 @@ def call(logits, *, offset=0, coverage=0.1, sees_mixtures=True):
         max_mixture_strangeness=8 if sees_mixtures else None,
     )
     morphotypes = {label: look_up(label, {}) for label in LABELS[:3]}
-    caller = Caller(LABELS, morphotypes, thresholds, Familiarity(CENTRES / 10, CENTRES, ones, ones))
+    caller = Caller(LABELS, morphotypes, thresholds, Familiarity(CENTRES, ones, ones))
     embedding = CENTRES[logits.argmax(axis=1)] + np.float32(offset)
     return caller.call(logits, embedding, np.full(len(logits), coverage, np.float32))
 
@@ -48,9 +48,9 @@ def test_a_confident_stranger_is_unfamiliar():
 def test_two_patches_of_sixteen_are_a_second_organism_and_one_is_not():
     for sees_mixtures in (True, False):
         field, _ = call([COLI] * 14 + [CASEI] * 2, sees_mixtures=sees_mixtures)
-        assert [(o.label, o.share) for o in field.organisms] == [
-            (LABELS[2], 0.875),
-            (LABELS[0], 0.125),
+        assert [(o.label, round(o.share * 16)) for o in field.organisms] == [
+            (LABELS[2], 14),
+            (LABELS[0], 2),
         ]
         field, patches = call([COLI] * 15 + [CASEI], sees_mixtures=sees_mixtures)
         assert (field.label, patches[-1].outcome) == (LABELS[2], "uncertain")

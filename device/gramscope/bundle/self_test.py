@@ -30,9 +30,11 @@ def run_self_test(
         got = answer(reader, case.image, read_file(case.image))
         drift = np.abs(np.subtract(got.logits, case.logits)).max()
         if (got.outcome, got.label) != (case.outcome, case.label):
-            problems.append(
-                f"{case.image} gave {got.label or got.outcome}, not {case.label or case.outcome}"
-            )
+            problems.append(f"{case.image} gave {_call(got)}, not {_call(case)}")
         elif drift > tolerance:
             problems.append(f"{case.image} gave logits off by {drift:.2f}, over {tolerance:.2f}")
     return problems
+
+
+def _call(case: Expected) -> str:
+    return f"{case.outcome} ({case.label})" if case.label else case.outcome

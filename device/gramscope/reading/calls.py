@@ -89,16 +89,16 @@ class Caller:
             bounded = probabilities.clip(1e-6, 1 - 1e-6)
             presence = np.log(bounded / (1 - bounded)) - np.float32(_SOFTMAX_PRESENCE_OFFSET)
         presence = np.where(self._background, np.float32(-30), presence)
-        points, on_background = self.familiarity.whiten(embedding), self._background[top]
+        on_background = self._background[top]
         limit = np.where(
             on_background, limits.max_background_strangeness, limits.max_patch_strangeness
         )
-        strange = ~(self.familiarity.of_patches(points, top) <= limit)
+        strange = ~(self.familiarity.of_patches(embedding, top) <= limit)
         debris = (
             on_background & ~strange & (probabilities @ self._background >= _MANY_PATCH_CONFIDENCE)
         )
         weights = evidence_weights(coverage) * ~debris
-        return Evidence(probabilities, presence, points, coverage, weights, top, strange)
+        return Evidence(probabilities, presence, embedding, coverage, weights, top, strange)
 
     def _call_field(self, seen: Evidence) -> FieldCall:
         total = float(seen.weights.sum())

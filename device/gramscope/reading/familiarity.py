@@ -2,7 +2,8 @@
 
 A network must pick one of its classes for anything at all, so its confidence can't reveal a
 stranger. Its embedding can. *Strangeness* is the Mahalanobis distance from a class's centre,
-scaled so that an unseen frame of that class typically scores 1.
+scaled so that an unseen frame of that class typically scores 1. A bundle's network whitens its own
+embedding, which makes the scatter within classes alike in every direction.
 """
 
 import io
@@ -19,20 +20,15 @@ Floats = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class Familiarity:
-    whitening: Floats
-    """(embedding size, k): makes the scatter within classes the same in every direction."""
     centres: Floats
-    """(classes, k), whitened."""
+    """(classes, embedding size)"""
     frame_scatter: Floats
     """(classes,): squared distance that all the patches of a frame share."""
     patch_scatter: Floats
     """(classes,): squared distance between a patch and its frame, which averaging removes."""
 
-    def whiten(self, embedding: Floats) -> Floats:
-        return embedding @ self.whitening
-
     def of_patches(self, points: Floats, classes: NDArray[np.intp]) -> Floats:
-        """The strangeness of each whitened patch for its own class."""
+        """The strangeness of each patch for its own class."""
         offsets = points - self.centres[classes]
         expected = (self.frame_scatter + self.patch_scatter)[classes] * offsets.shape[1]
         return np.asarray(np.einsum("pk,pk->p", offsets, offsets) / expected)
@@ -41,7 +37,8 @@ class Familiarity:
         """The strangeness of patches taken together, for one class or the best blend of two."""
         weights = weights / weights.sum()
         first, last = classes[0], classes[-1]
-        offset = weights @ points - self.centres[first]
+        # Not `@`: BLAS would wake threads that then spin, on cores that the next frame needs.
+        offset = np.einsum("p,pk->k", weights, points) - self.centres[first]
         if last != first:
             towards = self.centres[last] - self.centres[first]
             offset = offset - np.clip(offset @ towards / (towards @ towards), 0, 1) * towards

@@ -56,14 +56,14 @@ def export(
     for line in dataset.notes:
         console.print(line)
     exporter = Exporter(run, dataset, additions, console.print)
-    manifest = exporter.write(out, [name for name in _VARIANTS if name in asked], note)
+    manifest, fp32 = exporter.write(out, [name for name in _VARIANTS if name in asked], note)
     if unlisted := [
         x for x in manifest.labels if x not in manifest.morphotypes and not is_background(x)
     ]:
         console.print(f"No Gram reaction is known for {', '.join(unlisted)}; see --morphotypes.")
     console.print(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB).")
-    if engine:
-        built = build_engine(run.network().for_export(), read_bundle(out), storage.cache_dir())
+    if engine and fp32:
+        built = build_engine(fp32, read_bundle(out), storage.cache_dir())
         console.print(f"Built {built}.")
 
 
