@@ -8,6 +8,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+
+from gramscope.images.decoding import read_image
 from gramscope.images.finding import find_images
 from gramscope.runtimes.selection import usable_cores
 
@@ -52,7 +55,9 @@ def build_model(images, folder, *train_options):
         data = link_images(images, folder / "data")
         gramscope("train", data, "--out", folder / "run", *train_options, state=folder)
     if not (folder / "model.gsm").exists():
-        gramscope("export", folder / "run", "--out", folder / "model.gsm", state=folder)
+        # The variants that a CPU chooses between.
+        variants = "--variant", "fp32", "--variant", "int8"
+        gramscope("export", folder / "run", "--out", folder / "model.gsm", *variants, state=folder)
     return folder / "model.gsm"
 
 
@@ -64,6 +69,13 @@ def gramscope(*arguments, state):
         stdout=sys.stderr,
         check=True,
     )
+
+
+def tiled_frame(image, width, height):
+    """A frame of any size, mirrored together from a real one."""
+    frame = read_image(image)
+    missing = (0, max(height - frame.shape[0], 0)), (0, max(width - frame.shape[1], 0)), (0, 0)
+    return np.ascontiguousarray(np.pad(frame, missing, "symmetric")[:height, :width])
 
 
 def hardware():
