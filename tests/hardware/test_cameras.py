@@ -143,6 +143,23 @@ def test_a_pi_camera_meters_once_there_is_light_and_then_holds(set_up, start_fee
     assert bench.module.owner.controls.items() >= {"AeEnable": False, "AwbEnable": False}.items()
 
 
+def test_a_pi_camera_that_fails_to_close_is_opened_again(set_up, start_feed, impatient):
+    bench = set_up(Pi)
+    feed = start_feed(bench.source, **bench.settings)
+    wait_until_well(feed)
+    camera, close = bench.module.owner, bench.module.owner.close
+
+    def close_badly():
+        close()
+        raise RuntimeError("Failed to release the camera")
+
+    camera.close = close_badly
+    bench.unplug()
+    wait_for(lambda: feed.state == "unavailable")
+    bench.restore()
+    wait_until_well(feed)
+
+
 def test_micro_manager_names_its_colour_formats(set_up, start_feed):
     wait_for_problem(start_feed(set_up(MicroManager).source, format="16bit"), "32bitRGB")
 

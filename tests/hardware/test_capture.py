@@ -22,10 +22,10 @@ SIZE = {"width": 640, "height": 480}
 
 @pytest.fixture(scope="module")
 def video(tmp_path_factory):
-    """Five stops of the stage, the last of them on bare glass."""
+    """Four stops of the stage."""
     path = tmp_path_factory.mktemp("video") / "slide.avi"
     writer = cv2.VideoWriter(str(path), cv2.VideoWriter_fourcc(*"MJPG"), 15, (640, 480))
-    for frame in film([Slide([RODS], fields=5)], seed=1, fps=15, **SIZE):
+    for frame in film([Slide([RODS], fields=4)], seed=1, fps=15, **SIZE):
         writer.write(frame[..., ::-1])
     writer.release()
     return path
@@ -54,8 +54,8 @@ def test_each_sharp_field_is_saved_once_even_over_two_sittings(capture, video, t
 def test_a_folder_gives_its_sharp_images_without_loss(capture, tmp_path):
     source = tmp_path / "exports"
     source.mkdir()
-    rods, yeast = (draw_field([name], seed=seed, **SIZE) for seed, name in enumerate([RODS, YEAST]))
-    blurred = cv2.GaussianBlur(draw_field([RODS], seed=7, **SIZE), (0, 0), 8)
+    rods, yeast = (draw_field(name, seed=seed, **SIZE) for seed, name in enumerate([RODS, YEAST]))
+    blurred = cv2.GaussianBlur(draw_field(RODS, seed=7, **SIZE), (0, 0), 8)
     for name, frame in {"a": rods, "b": blurred, "c": yeast, "d": rods}.items():
         Image.fromarray(frame).save(source / f"{name}.tif")
     (source / "bad.jpg").write_text("not an image")
@@ -66,7 +66,7 @@ def test_a_folder_gives_its_sharp_images_without_loss(capture, tmp_path):
 
 def test_the_last_slide_is_not_saved_under_the_next_label(set_up, tmp_path, cleanup):
     bench, data = set_up(Mjpeg), tmp_path / "data"
-    rods, yeast = (draw_field([name], seed=seed, **SIZE) for seed, name in enumerate([RODS, YEAST]))
+    rods, yeast = (draw_field(name, seed=seed, **SIZE) for seed, name in enumerate([RODS, YEAST]))
     SlideFolder(data, RODS, "1", None).add(rods)
     noise, shown = bench.draw, [rods]
     bench.colour, bench.draw = (

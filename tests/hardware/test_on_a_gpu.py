@@ -31,7 +31,7 @@ def test_each_variant_agrees_with_the_cpu_at_every_size(runtime, tmp_path):
         model = gramscope.load(DEMO_BUNDLE, runtime=runtime, variant=variant, cache_dir=tmp_path)
         sizes = [(2048, 1536), (640, 480), (4056, 3040), (1937, 1219)]
         for species, (width, height) in zip(SPECIES, sizes, strict=True):
-            field = draw_field([species], seed=1, width=width, height=height)
+            field = draw_field(species, seed=1, width=width, height=height)
             assert model.classify(field).label == reference.classify(field).label
 
 

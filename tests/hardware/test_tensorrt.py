@@ -132,7 +132,7 @@ def test_an_old_tensorrt_is_refused(trt, network):
 def test_a_bundle_reads_fields_of_any_size_on_tensorrt(trt, tmp_path):
     model = gramscope.load(DEMO_BUNDLE, runtime="tensorrt", variant="fp32", cache_dir=tmp_path)
     for species, (width, height) in zip(SPECIES, [(2560, 1600), (640, 480)], strict=False):
-        field = draw_field([species], seed=1, width=width, height=height)
+        field = draw_field(species, seed=1, width=width, height=height)
         assert model.classify(field).label == species
     assert (model.choice.runtime, trt.builds) == ("tensorrt", 1)
 

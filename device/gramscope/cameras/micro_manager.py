@@ -29,7 +29,7 @@ class MicroManagerCamera:
         except ImportError as error:
             raise CameraError(
                 "pymmcore-plus is missing; in Gramscope's folder, run: "
-                "pip install '.[micromanager]'"
+                "pip install '.[micromanager]', or sudo systemd/install.sh --extras micromanager"
             ) from error
         wanted = self._settings
         with self._explained():
@@ -79,6 +79,8 @@ class MicroManagerCamera:
     def close(self) -> None:
         if self._core is not None:
             with self._explained():
+                if self._core.isSequenceRunning():
+                    self._core.stopSequenceAcquisition()
                 self._core.reset()
 
     @contextmanager

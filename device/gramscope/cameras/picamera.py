@@ -76,9 +76,10 @@ class PiCamera:
     def close(self) -> None:
         camera, self._camera = self._camera, None
         if camera is not None:
-            # After a timeout, closing would wait for the capture that never came.
-            camera.cancel_all_and_flush()
-            camera.close()
+            with self._explained():
+                # After a timeout, closing would wait for the capture that never came.
+                camera.cancel_all_and_flush()
+                camera.close()
 
     def _settled_metadata(self) -> Any:
         frames = range(_SETTLING_FRAMES)

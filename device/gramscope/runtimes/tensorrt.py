@@ -106,7 +106,8 @@ class TensorRtSession:
         try:
             write_atomically(path, plan)
         except OSError as error:
-            _log.warning("the engine can't be kept, so each start will build it (%s)", error)
+            # As text: a kept log record would hold the traceback, and through it the GPU's memory.
+            _log.warning("the engine can't be kept, so each start will build it (%s)", str(error))
         return engine
 
 
