@@ -1,5 +1,6 @@
 """Where files go, and writing them so that a power cut leaves the old version or the new."""
 
+import hashlib
 import os
 import secrets
 from collections.abc import Iterator
@@ -23,11 +24,16 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
     try:
         with draft.open("xb") as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        move_durably(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def move_durably(draft: Path, path: Path) -> None:
+    """Put a finished file in the place of `path`, in the same folder."""
+    with draft.open("ab") as file:
+        os.fsync(file.fileno())
+    draft.replace(path)
     if os.name == "posix":
         folder = os.open(path.parent, os.O_RDONLY)
         try:
@@ -39,3 +45,11 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
 def write_atomically(path: Path, content: bytes) -> None:
     with atomic_write(path) as file:
         file.write(content)
+
+
+def file_sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()

@@ -8,20 +8,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import jsonschema
-
 from gramscope.demo import DEMO_BUNDLE
 from gramscope.link.schemas import write_schemas
 from rig.fields import RODS, YEAST, encoded, save_fields
+from rig.schemas import SCHEMAS, check_against_schema
 from rig.waiting import wait_for
-
-SCHEMAS = Path(__file__).parents[2] / "docs" / "schemas"
-
-
-def check_against_schema(payloads, name):
-    assert payloads
-    for payload in payloads:
-        jsonschema.validate(payload, json.loads((SCHEMAS / f"{name}.json").read_text()))
 
 
 def test_the_documented_schemas_are_those_of_the_code(tmp_path):

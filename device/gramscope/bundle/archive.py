@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from gramscope.bundle.manifest import FORMAT_VERSION, Manifest
 from gramscope.errors import BundleError
 from gramscope.records import Record, explain
-from gramscope.storage import atomic_write
+from gramscope.storage import atomic_write, file_sha256
 
 MAX_BUNDLE_BYTES = 2_000_000_000
 """Holds for the file and for its contents unpacked."""
@@ -58,11 +58,7 @@ def read_bundle(path: str | os.PathLike[str]) -> Bundle:
         manifest = Manifest.model_validate_json(text)
     except ValidationError as error:
         raise BundleError(f"{path} has a bad manifest ({explain(error)}); {_REMEDY}") from error
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return Bundle(path, digest.hexdigest(), manifest)
+    return Bundle(path, file_sha256(path), manifest)
 
 
 def write_bundle(path: Path, manifest: Manifest, files: Mapping[str, bytes]) -> None:

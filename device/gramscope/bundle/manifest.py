@@ -10,12 +10,11 @@ from gramscope.reading.morphotypes import Morphotype
 from gramscope.reading.quality import QualityLimits
 from gramscope.reading.result import Outcome
 from gramscope.reading.thresholds import Thresholds
-from gramscope.records import Record
+from gramscope.records import Record, Sha256
 
 FORMAT_VERSION = 1
 
 VariantName = Literal["fp32", "fp16", "int8", "int8-tensorrt"]
-Sha256 = Annotated[str, StringConstraints(pattern="^[0-9a-f]{64}$")]
 Label = Annotated[str, StringConstraints(min_length=1, max_length=255)]
 
 

@@ -19,12 +19,15 @@ class Examiner:
     um_per_pixel: float | None
 
     def classify(self, frame: Pixels, source: str, folder: Path | None = None) -> Result:
-        """A frame that the model can't read gives an `error`. A folder may state its own scale."""
+        """A frame that the model can't read gives an `error`."""
         try:
-            um_per_pixel = (folder and read_scale(folder)) or self.um_per_pixel
-            return self.model.classify(frame, source=source, um_per_pixel=um_per_pixel)
+            return self.model.classify(frame, source=source, um_per_pixel=self.scale(folder))
         except (ImageError, PermissionError) as error:
             return Result.failed(source, printable(str(error)))
+
+    def scale(self, folder: Path | None) -> float | None:
+        """µm per pixel. A folder may state its own. Raises `ImageError` or `PermissionError`."""
+        return (folder and read_scale(folder)) or self.um_per_pixel
 
     def assess(self, frame: Pixels) -> Quality:
         """Focus and exposure as the model will judge them."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gramscope.daemon.examiner import Examiner
+from gramscope.daemon.previewer import Previewer
 from gramscope.daemon.recorder import BENCH, STRAYS, Recorder
 from gramscope.errors import GramscopeError
 from gramscope.folder.reader import Content, Reader
@@ -38,10 +39,11 @@ class FolderIntake:
         examiner: Examiner,
         recorder: Recorder,
         journal: Journal,
+        previewer: Previewer,
         on_progress: Callable[[], None],
     ) -> None:
         self._examiner, self._recorder, self._files = examiner, recorder, journal.files
-        self._on_progress = on_progress
+        self._previewer, self._on_progress = previewer, on_progress
         self._watch = Watch(root, journal.files.versions, ignored=journal.folder)
         self._reader = Reader(on_wait=on_progress)
         self._strays: set[tuple[str, str]] = set()
@@ -52,6 +54,7 @@ class FolderIntake:
     def step(self) -> None:
         self._watch.poll(time.monotonic())
         self._take(self._watch.settled(time.monotonic(), _FILES_PER_STEP))
+        self._previewer.send_if_due()
 
     def capture(self) -> Result:
         raise GramscopeError("the source is a folder, so there is no camera; save an image there")
@@ -161,7 +164,10 @@ class FolderIntake:
             place=place,
             slide=self._slide_for(arrival, place),
             file_sha256=content.sha256,
+            folder=path.parent,
         )
+        if content.pixels is not None:
+            self._previewer.show(content.pixels, field.focus, None, field)
         self._count, self._file_at = self._count + 1, time.monotonic()
         if field.error:
             _log.warning("%s", inert(f"{field.source}: {field.error}"))

@@ -8,6 +8,7 @@ from gramscope.cameras.camera import READ_TIMEOUT_S, CameraError
 from gramscope.cameras.feed import Feed
 from gramscope.cameras.sources import LiveSource
 from gramscope.daemon.examiner import Examiner
+from gramscope.daemon.previewer import Previewer
 from gramscope.daemon.recorder import BENCH, Recorder
 from gramscope.daemon.worker import Worker
 from gramscope.images.decoding import Pixels
@@ -25,8 +26,16 @@ _REJECTED: tuple[Literal["blurred", "poor_exposure"], ...] = ("blurred", "poor_e
 
 class LiveIntake:
     def __init__(
-        self, source: LiveSource, examiner: Examiner, recorder: Recorder, journal: Journal
+        self,
+        source: LiveSource,
+        examiner: Examiner,
+        recorder: Recorder,
+        journal: Journal,
+        previewer: Previewer,
     ) -> None:
+        self._previewer = previewer
+        self._in_view: Result | None = None
+        """The reading of the view that the stage rests on."""
         self._examiner, self._recorder, self._database = examiner, recorder, journal.database
         # The view that stood through a restart is not a new field.
         view, counted_on = map(self._database.fact, (_LAST_VIEW, _LAST_COUNTED_ON))
@@ -38,15 +47,18 @@ class LiveIntake:
     def step(self) -> None:
         self._worker.raise_if_failed()
         frame = self._feed.take(_WAIT_S)
-        if frame is None or not self._detector.is_new_field(*frame):
+        if frame is None:
             return
-        field = self._examiner.classify(frame.pixels, self._feed.name)
-        if field.outcome in _REJECTED:
-            self._detector.view = field.outcome
-        elif field.outcome == "blank" and not field.sharp:
-            self._detector.view = "empty"
-        else:
-            self._record(field, frame.pixels, "stage")
+        detector = self._detector
+        if detector.is_new_field(*frame):
+            self._examine(frame.pixels)
+        if detector.view != "recorded":
+            self._in_view = None
+        if self._previewer.is_due:
+            # Once for each view, so watching takes little from a slow model's real work.
+            if detector.view == "recorded" and self._in_view is None:
+                self._in_view = self._examiner.classify(frame.pixels, self._feed.name)
+            self._previewer.show(frame.pixels, detector.focus, detector.view, self._in_view)
 
     def capture(self) -> Result:
         self._feed.take(0)  # That one may be from before the request.
@@ -91,6 +103,15 @@ class LiveIntake:
     def close(self) -> None:
         self._worker.close()
 
+    def _examine(self, pixels: Pixels) -> None:
+        field = self._examiner.classify(pixels, self._feed.name)
+        if field.outcome in _REJECTED:
+            self._detector.view = field.outcome
+        elif field.outcome == "blank" and not field.sharp:
+            self._detector.view = "empty"
+        else:
+            self._record(field, pixels, "stage")
+
     def _record(
         self, field: Result, pixels: Pixels, trigger: Trigger, *, counted: bool = True
     ) -> None:
@@ -104,4 +125,5 @@ class LiveIntake:
 
         self._recorder.record(field, pixels, trigger=trigger, alongside=save_view, counted=counted)
         if view:
+            self._in_view = field
             self._detector.remember(self._recorder.open[BENCH].id)

@@ -8,14 +8,16 @@ import logging
 import time
 import uuid
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from datetime import datetime, timezone
+from pathlib import Path
 from typing import Any
 
 from gramscope.daemon import machine
 from gramscope.daemon.examiner import Examiner
 from gramscope.daemon.settings import Settings, required
 from gramscope.daemon.storekeeper import Storekeeper
-from gramscope.errors import GramscopeError
+from gramscope.errors import GramscopeError, ImageError
 from gramscope.images.decoding import Pixels
 from gramscope.images.finding import printable
 from gramscope.journal import DiskFullError, Journal
@@ -72,6 +74,7 @@ class Recorder:
         place: str = BENCH,
         slide: Examination | None = None,
         file_sha256: str | None = None,
+        folder: Path | None = None,
         counted: bool = True,
     ) -> None:
         """Journal a field, and in the same transaction whatever `alongside(message)` writes.
@@ -97,7 +100,7 @@ class Recorder:
         self._committed(place, slide)
         # Encoding is slower than all of the above, so the field doesn't wait for it.
         if evidence is not None:
-            self._add_evidence(place, slide, field, stamp["id"], evidence)
+            self._add_evidence(place, slide, field, stamp["id"], evidence, folder)
 
     def recounted(self, folder: str, fields: Mapping[str, Result]) -> Examination:
         """A subfolder's slide, open, counting only `fields`, which are given by their ids."""
@@ -163,11 +166,25 @@ class Recorder:
         return self._settings.named_slide_idle_s if named else self._settings.slide_idle_s
 
     def _add_evidence(
-        self, place: str, slide: Examination, field: Result, field_id: str, frame: Pixels
+        self,
+        place: str,
+        slide: Examination,
+        field: Result,
+        field_id: str,
+        frame: Pixels,
+        folder: Path | None,
     ) -> None:
         if sha256 := self._storekeeper.keep_image(frame):
-            labels = labels_of(field)
-            kept = Evidence(sha256=sha256, field_id=field_id, outcome=field.outcome, labels=labels)
+            um_per_pixel = None
+            with suppress(ImageError, PermissionError):  # The field's own error says so.
+                um_per_pixel = self._examiner.scale(folder)
+            kept = Evidence(
+                sha256=sha256,
+                field_id=field_id,
+                outcome=field.outcome,
+                labels=labels_of(field),
+                um_per_pixel=um_per_pixel,
+            )
             slide = slide.but(evidence=[*slide.evidence, kept])
         try:
             self._report(place, slide)

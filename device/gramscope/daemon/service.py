@@ -19,12 +19,14 @@ from gramscope.daemon.folder_intake import FolderIntake
 from gramscope.daemon.intake import Intake
 from gramscope.daemon.live_intake import LiveIntake
 from gramscope.daemon.loading import Loader, StoppedError
+from gramscope.daemon.previewer import Previewer
 from gramscope.daemon.recorder import BENCH, Recorder
 from gramscope.daemon.settings import Settings, required
 from gramscope.daemon.storekeeper import Storekeeper
 from gramscope.daemon.worker import Worker
 from gramscope.journal import DiskFullError, Journal
 from gramscope.journal.entries import STREAMS
+from gramscope.link import topics
 from gramscope.link.messages import Kept, Status
 from gramscope.link.publisher import Publisher
 from gramscope.model import Model
@@ -89,17 +91,21 @@ class _Service:
         self._frame_counts = deque([(time.monotonic(), 0)], _RATE_SAMPLES)
         self._logged: set[str] = set()
         self._storekeeper = Storekeeper(journal, settings)
-        self._publisher = Publisher(
+        previewer = Previewer(lambda payload: self._publisher.offer(topics.PREVIEW, payload))
+        self._publisher: Publisher = Publisher(
             settings,
             self._device_id,
             journal,
             status=self._status,
-            on_command=lambda payload, respond: self._desk.submit(payload, respond),
+            handlers={
+                topics.COMMAND: lambda payload, respond: self._desk.submit(payload, respond),
+                topics.WATCH: previewer.watch,
+            },
         )
         self._recorder = Recorder(
             journal, settings, self._storekeeper, self._examiner, on_entry=self._publisher.wake
         )
-        parts = self._examiner, self._recorder, journal
+        parts = self._examiner, self._recorder, journal, previewer
         self._intake: Intake = (
             FolderIntake(source, *parts, on_progress=self._note_progress)
             if isinstance(source, Path)

@@ -1,13 +1,21 @@
-"""Every payload that crosses the broker."""
+"""The payloads that cross the broker. `transfer` and `orders` hold their own."""
 
+import base64
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    WithJsonSchema,
+    model_validator,
+)
 
 from gramscope.journal.entries import Stream
 from gramscope.reading.result import Result
-from gramscope.records import Record
+from gramscope.records import Record, Sha256
 from gramscope.slides.examination import EndedBy
 from gramscope.slides.report import SlideReport, View
 
@@ -15,6 +23,7 @@ MAX_PAYLOAD_BYTES = 127_000
 """With its topic and header, a message stays under 128 KB."""
 MAX_REQUEST_BYTES = 4096
 REPLAY_PAGE = 200
+LONGEST_WATCH_S = 30
 
 
 def check_slide_id(text: str) -> str:
@@ -25,10 +34,24 @@ def check_slide_id(text: str) -> str:
     return slide_id
 
 
+def _from_base64(value: object) -> bytes:
+    if not isinstance(value, str | bytes):
+        raise ValueError("it must be Base64 text")
+    return value if isinstance(value, bytes) else base64.b64decode(value, validate=True)
+
+
+Binary = Annotated[
+    bytes,
+    PlainValidator(_from_base64),
+    PlainSerializer(lambda data: base64.b64encode(data).decode(), when_used="json"),
+    WithJsonSchema({"type": "string", "contentEncoding": "base64"}),
+]
+"""Bytes in Python, and Base64 in JSON."""
 Seq = Annotated[int, Field(ge=1, lt=2**53)]
 RequestId = Annotated[str, Field(max_length=128)]
 Trigger = Literal["file", "stage", "request"]
 SourceState = Literal["starting", "ok", "stalled", "frozen", "unavailable", "ended"]
+Phase = Literal["fetching", "testing", "waiting", "done", "failed"]
 
 
 class Message(Record):
@@ -80,6 +103,30 @@ class Kept(Record):
     newest: int = Field(ge=0, lt=2**53 - 1)
 
 
+class Change(Record):
+    """One attempt to put another model into service."""
+
+    counter: int | None = Field(description="Of its order; null if it was made at the device")
+    action: Literal["deploy", "rollback"]
+    sha256: Sha256 | None = Field(description="The model to switch to, if there is one")
+    size_bytes: int = 0
+    received_bytes: int = 0
+    phase: Phase = Field(description="While waiting, the open slide has yet to end")
+    reason: str | None = Field(None, description="Why it failed, or had nothing to do")
+
+    @property
+    def is_over(self) -> bool:
+        return self.phase in ("done", "failed")
+
+
+class UpdateStatus(Record):
+    trusted_key: str | None = Field(description="Null if the device accepts no remote model")
+    counter: int = Field(description="Only an order with a higher one is accepted")
+    previous_sha256: Sha256 | None = Field(description="The model that a rollback returns to")
+    change: Change | None = Field(description="The latest")
+    refused: str | None = Field(description="Why the latest order was not accepted, if it wasn't")
+
+
 class Status(Message):
     """A device's health. Its last will has only the state and the two ids."""
 
@@ -111,6 +158,25 @@ class Status(Message):
     disk_full: bool | None = Field(None, description="If true, intake has stopped")
     image_bytes: int | None = None
     temperature_c: float | None = Field(None, description="Of the hottest sensor")
+    update: UpdateStatus | None = None
+
+
+class Watch(Message):
+    """A lease on previews. Send it again before it runs out."""
+
+    seconds: float = Field(10, gt=0, le=LONGEST_WATCH_S)
+
+
+class Preview(Message):
+    """What the source shows now. It is no result: it is not journalled, and may be dropped."""
+
+    time: datetime
+    jpeg: Binary = Field(description="At most 768 pixels a side")
+    width: int = Field(description="Of the full frame, whose pixels the patches' boxes count")
+    height: int
+    focus: float
+    view: View | None = Field(description="Null for a file")
+    field: Result | None = Field(description="With its patch calls; null until the view is read")
 
 
 class Command(Message):

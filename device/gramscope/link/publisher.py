@@ -1,11 +1,12 @@
-"""The device's side of MQTT: drains the journal, reports status, takes commands and replays."""
+"""The device's side of MQTT: drains the journal, reports status, and answers requests."""
 
 import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
+from functools import partial
 
 from gramscope.journal import Journal
 from gramscope.journal.entries import Entry
@@ -15,7 +16,8 @@ from gramscope.link.connection import Connection, Received
 from gramscope.link.messages import ReplayRequest, Reply, Status
 from gramscope.link.outbox import Outbox
 from gramscope.link.replay import plan_page
-from gramscope.link.requests import Respond, parse_request
+from gramscope.link.requests import Handler, Respond, parse_request
+from gramscope.link.transfer import ChunkRequest, read_page
 
 _log = logging.getLogger(__name__)
 
@@ -25,11 +27,11 @@ _RECONNECT_S = (0.25, 5)
 _UNANSWERED_S = 60
 _FAREWELL_S = 3
 _MOST_WAITING_REPLIES = 100
-_MOST_WAITING_REPLAYS = 16
+_MOST_WAITING_PAGES = 32
 
 
 class Publisher:
-    """Status and replies go first, then new results, and replays only in the room that is left."""
+    """Status and replies go first, then new results, and the rest only in the room that is left."""
 
     def __init__(
         self,
@@ -38,14 +40,21 @@ class Publisher:
         journal: Journal,
         *,
         status: Callable[[], Status],
-        on_command: Callable[[bytes, Respond], None],
+        handlers: Mapping[str, Handler],
     ) -> None:
+        """`handlers` take the messages of their topics, on this thread, and must be quick."""
         self._settings, self._device_id, self._journal = settings, device_id, journal
-        self._status, self._on_command = status, on_command
+        self._status = status
+        self._handlers: dict[str, Handler] = {
+            topics.REPLAY_REQUEST: partial(self._queue_page, ReplayRequest),
+            topics.IMAGE_REQUEST: partial(self._queue_page, ChunkRequest),
+            **handlers,
+        }
         self._connection: Connection | None = None
         self._stopping = threading.Event()
         self._replies: deque[Reply] = deque(maxlen=_MOST_WAITING_REPLIES)
-        self._requests: deque[ReplayRequest] = deque()
+        self._requests: deque[ReplayRequest | ChunkRequest] = deque()
+        self._offers: dict[str, bytes] = {}
         self._page: deque[tuple[str, bytes]] = deque()
         self._in_flight: dict[int | None, tuple[Entry | str, float]] = {}
         """By packet id: a journal entry, or the topic of anything else, and when it was sent."""
@@ -63,6 +72,12 @@ class Publisher:
         """Say that there is something new to send. Any thread may call this."""
         if connection := self._connection:
             connection.wake()
+
+    def offer(self, name: str, payload: bytes) -> None:
+        """Send something that may be lost, or replaced by a newer one. Any thread may call this."""
+        if self._connection:
+            self._offers[name] = payload
+            self.wake()
 
     def report_now(self) -> None:
         """Send the status without waiting for its turn. Any thread may call this."""
@@ -92,12 +107,12 @@ class Publisher:
             self._connection = None
             self.outbox.connection_lost(time.monotonic())
             self.outbox.save()
-            for leftovers in (self._in_flight, self._requests, self._page):
+            for leftovers in (self._in_flight, self._requests, self._page, self._offers):
                 leftovers.clear()
             delay_s = min(max(2 * delay_s, _RECONNECT_S[0]), _RECONNECT_S[1])
 
     def _serve(self, connection: Connection) -> None:
-        inbound = map(self._topic, (topics.COMMAND, topics.REPLAY_REQUEST))
+        inbound = map(self._topic, self._handlers)
         self._in_flight[connection.subscribe(*inbound)] = topics.COMMAND, time.monotonic()
         self._status_at = save_at = 0.0
         while not self._stopping.is_set():
@@ -109,7 +124,8 @@ class Publisher:
                 self._status_at = now + _STATUS_EVERY_S
                 self._send(connection, topics.STATUS, self._status().encode())
             self._send_news(connection)
-            self._send_replays(connection)
+            self._send_offers(connection)
+            self._send_pages(connection)
             self._handle_events(connection)
             _, oldest_sent_at = next(iter(self._in_flight.values()), (None, now))
             if now - oldest_sent_at > _UNANSWERED_S:
@@ -136,14 +152,24 @@ class Publisher:
             packet_id = connection.publish(self._topic(entry.stream), entry.payload)
             self._in_flight[packet_id] = entry, time.monotonic()
 
-    def _send_replays(self, connection: Connection) -> None:
+    def _send_offers(self, connection: Connection) -> None:
+        # One at a time, so a slow link lowers the rate of previews and builds no queue.
+        for name in list(self._offers):
+            if self._room(connection) and all(name != sent for sent, _ in self._in_flight.values()):
+                self._send(connection, name, self._offers.pop(name))
+
+    def _send_pages(self, connection: Connection) -> None:
         # Half of the window stays free, so a new result never waits for an old one's answer.
         while self._room(connection) > connection.window // 2 and (self._page or self._requests):
             if not self._page:
                 self._turn_page(self._requests.popleft())
             self._send(connection, *self._page.popleft())
 
-    def _turn_page(self, request: ReplayRequest) -> None:
+    def _turn_page(self, request: ReplayRequest | ChunkRequest) -> None:
+        if isinstance(request, ChunkRequest):
+            chunks = read_page(request, self._journal.images.find(request.sha256))
+            self._page.extend((topics.IMAGE_CHUNK, chunk.encode()) for chunk in chunks)
+            return
         entries = self._journal.entries
         end = plan_page(request, self._journal.id, *entries.kept(request.stream))
         for entry in entries.read(request.stream, *end.sent) if end.sent else ():
@@ -171,13 +197,20 @@ class Publisher:
         if message.retained:
             # It would act again at every reconnection, on whatever slide is there by then.
             _log.warning("ignored a retained message on %s", message.topic)
-        elif message.topic == self._topic(topics.COMMAND):
-            self._on_command(message.payload, self._reply)
-        elif request := parse_request(ReplayRequest, message.payload, self._reply):
-            if len(self._requests) < _MOST_WAITING_REPLAYS:
-                self._requests.append(request)
-            else:
-                self._reply(Reply(id=request.id, ok=False, error="too many replays; ask later"))
+        elif handler := self._handlers.get(message.topic.removeprefix(self._topic(""))):
+            handler(message.payload, self._reply)
+
+    def _queue_page(
+        self, kind: type[ReplayRequest] | type[ChunkRequest], payload: bytes, respond: Respond
+    ) -> None:
+        request: ReplayRequest | ChunkRequest | None = parse_request(kind, payload, respond)
+        if request is None:
+            return
+        if len(self._requests) < _MOST_WAITING_PAGES:
+            self._requests.append(request)
+        else:
+            busy = "too many replays and images are being sent; ask later"
+            respond(Reply(id=getattr(request, "id", None), ok=False, error=busy))
 
     def _reply(self, reply: Reply) -> None:
         self._replies.append(reply)

@@ -9,6 +9,7 @@ from gramscope.link.messages import MAX_REQUEST_BYTES, Message, Reply, RequestId
 from gramscope.records import Record, explain
 
 Respond: TypeAlias = Callable[[Reply], None]
+Handler: TypeAlias = Callable[[bytes, Respond], None]
 Request = TypeVar("Request", bound=Message)
 
 

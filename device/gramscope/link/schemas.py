@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from gramscope.link import messages
+from gramscope.link import messages, transfer
 
 _PUBLISHED: dict[str, type[messages.Message]] = {
     "field": messages.FieldMessage,
@@ -14,6 +14,10 @@ _PUBLISHED: dict[str, type[messages.Message]] = {
     "reply": messages.Reply,
     "replay-request": messages.ReplayRequest,
     "replay-end": messages.ReplayEnd,
+    "watch": messages.Watch,
+    "preview": messages.Preview,
+    "chunk-request": transfer.ChunkRequest,
+    "chunk": transfer.Chunk,
 }
 
 

@@ -11,6 +11,14 @@ COMMAND = "command"
 REPLY = "reply"
 REPLAY_REQUEST = "replay/request"
 REPLAY_END = "replay/end"
+WATCH = "watch"
+PREVIEW = "preview"
+IMAGE_REQUEST = "image/request"
+IMAGE_CHUNK = "image/chunk"
+ORDER = "order"
+MODEL_REQUEST = "model/request"
+MODEL_CHUNK = "model/chunk"
+REVIEW = "review"
 
 
 class DeviceIdError(GramscopeError, ValueError):

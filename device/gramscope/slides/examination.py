@@ -8,12 +8,15 @@ from pydantic import Field
 from gramscope.reading.result import Result
 from gramscope.records import Record
 from gramscope.slides.report import Evidence
-from gramscope.slides.tally import Tally
+from gramscope.slides.tally import STAINED, Tally
 
 EndedBy = Literal["operator", "next_slide", "idle"]
 
-_EVIDENCE_PER_FINDING = 3
+# Stained fields are what a corrected slide gives to training.
+_EVIDENCE_PER_STAINED_FINDING = 8
+_EVIDENCE_PER_OTHER_FINDING = 3
 _EVIDENCE_PER_SLIDE = 24
+_EVIDENCE_WITH_NEW_FINDINGS = 32
 
 
 class Examination(Record):
@@ -42,7 +45,10 @@ class Examination(Record):
         """The first few fields of each finding are kept, so a rare one has its picture too."""
         finding = field.outcome, labels_of(field)
         alike = sum((kept.outcome, kept.labels) == finding for kept in self.evidence)
-        return alike < _EVIDENCE_PER_FINDING and len(self.evidence) < _EVIDENCE_PER_SLIDE
+        stained = field.outcome in STAINED
+        wanted = _EVIDENCE_PER_STAINED_FINDING if stained else _EVIDENCE_PER_OTHER_FINDING
+        room = _EVIDENCE_PER_SLIDE if alike else _EVIDENCE_WITH_NEW_FINDINGS
+        return alike < wanted and len(self.evidence) < room
 
 
 def labels_of(field: Result) -> list[str]:

@@ -31,6 +31,7 @@ class Evidence(Record):
     field_id: str
     outcome: Outcome
     labels: list[str] = []
+    um_per_pixel: float | None = Field(None, description="Its scale, if the device knew it")
 
 
 class SlideReport(Record):
