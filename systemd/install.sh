@@ -98,21 +98,23 @@ install_system_packages() {
     fi
 }
 
-# JetPack 6's GPU wheels, and apt's Picamera2, are compiled against one NumPy.
+# The versions that CI tests, except where those can't be used: JetPack 6's GPU wheels, and apt's
+# Picamera2, are compiled against one NumPy.
 version_limits() {
-    local numpy=''
+    local numpy
     case $platform in
     'JetPack 6') numpy='1.*' ;;
     'Raspberry Pi OS') numpy=$("$python" -I -c 'import numpy; print(numpy.__version__)') ;;
+    *) cat "${here%/*}/constraints.txt" && return ;;
     esac
-    [[ -z $numpy ]] || echo "numpy==$numpy"
+    echo "numpy==$numpy"
     [[ $numpy != 1.* ]] || echo 'opencv-python-headless<4.12'
 }
 
 pip() { "$release/bin/python" -I -m pip --quiet --disable-pip-version-check "$@"; }
 
 build_release() {
-    local requirement=onnxruntime
+    local requirement=onnxruntime limits=(--constraint "$release/choices/constraints.txt")
     "$python" -m venv "${venv_options[@]}" "$release"
     mkdir "$release/choices"
     echo "$extras" >"$release/choices/extras"
@@ -122,11 +124,12 @@ build_release() {
     gpu) requirement='onnxruntime-gpu' ;;
     *.whl) cp "$onnxruntime" "$release/choices" && requirement=$(realpath "$onnxruntime") ;;
     esac
-    pip install --constraint "$release/choices/constraints.txt" "${here%/*}${extras:+[$extras]}"
+    pip install "${limits[@]}" "${here%/*}${extras:+[$extras]}"
     # The two ONNX Runtime packages write the same folder, so one must go before the other comes.
     # One that the system has is not touched, and is hidden by ours.
     pip uninstall --yes onnxruntime
-    pip install --ignore-installed --no-deps "$requirement"
+    [[ $onnxruntime == cpu ]] || limits=()
+    pip install "${limits[@]}" --ignore-installed --no-deps "$requirement"
     "$release/bin/python" -I - <<'PYTHON'
 import tempfile
 

@@ -7,6 +7,7 @@ import pytest
 from gramscope.daemon import machine
 from gramscope.daemon.settings import Settings
 from gramscope.demo import DEMO_BUNDLE
+from gramscope.doctor.broker import check_broker
 from gramscope.doctor.host import check_host
 from gramscope.doctor.runtimes import check_runtimes
 from gramscope.doctor.source import check_source
@@ -44,6 +45,15 @@ def test_every_failure_is_found_in_one_run_with_its_remedy(cli, mosquitto, tmp_p
     for remedy in ("video group", "that the broker runs", "gramscope export", "check state_dir"):
         assert remedy in report
     assert report.endswith("failed: 4")
+
+
+@pytest.mark.parametrize(("version", "verdict"), [("5", "failed"), ("3.1.1", "warning")])
+def test_a_device_that_may_not_publish_is_never_passed(mosquitto, tmp_path, version, verdict):
+    (tmp_path / "acl").write_text("topic read gramscope/#\n")
+    mosquitto.configure("allow_anonymous true", f"acl_file {tmp_path / 'acl'}")
+    settings = Settings(broker=mosquitto.start().url, device_id="bench", mqtt_version=version)
+    found = by_check(check_broker(settings))
+    assert found["broker"].startswith("ok") and found["permissions"].startswith(verdict)
 
 
 def test_a_camera_is_read_back_and_its_image_judged(set_up):

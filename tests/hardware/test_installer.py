@@ -1,0 +1,167 @@
+"""The real installer, on scratch roots. Installing fetches packages, and needs root."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import zipfile
+from importlib.metadata import distribution
+from pathlib import Path
+
+import pytest
+
+from gramscope.daemon.control import DaemonUnreachableError, send_command
+from gramscope.demo import DEMO_BUNDLE
+from gramscope.link.messages import Command
+from rig.fields import RODS, save_fields
+from rig.waiting import PATIENCE_S, wait_for
+
+INSTALLER = Path(__file__).parents[2] / "systemd" / "install.sh"
+DEBIAN = {"debian_version": "12.9"}
+JETPACK_6 = DEBIAN | {"nv_tegra_release": "# R36 (release), REVISION: 4.3, BOARD: generic"}
+JETPACK_7 = DEBIAN | {"nv_tegra_release": "# R39 (release), REVISION: 2.0, BOARD: generic"}
+JETPACK_5 = DEBIAN | {"nv_tegra_release": "# R35 (release), REVISION: 4.1, BOARD: t186ref"}
+PI = DEBIAN | {"rpi-issue": "Raspberry Pi reference 2025-05-13"}
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the installer is for Linux")
+
+
+@pytest.fixture
+def root():
+    """Unlike pytest's folders, one that the service's user can enter."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        (Path(folder) / "etc").mkdir()
+        yield Path(folder)
+
+
+def flash(root, system):
+    for name, text in system.items():
+        (root / "etc" / name).write_text(f"{text}\n")
+
+
+def install(root, *options, status=0, **environment):
+    # Compiling every module would double the time.
+    environment = os.environ | {"PIP_COMPILE": "0"} | environment
+    command = [INSTALLER, "--root", root, *options]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=900)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("system", "words"),
+    [
+        (DEBIAN, ["Platform: Debian"]),
+        (JETPACK_6, ["Platform: JetPack 6", "python3-libnvinfer"]),
+        (JETPACK_7, ["Platform: JetPack 7", "python3-libnvinfer"]),
+        (PI, ["Platform: Raspberry Pi OS", "python3-picamera2"]),
+    ],
+)
+def test_a_dry_run_names_the_platform_and_changes_nothing(root, system, words):
+    flash(root, system)
+    said = install(root, "--dry-run", PYTHON=sys.executable)
+    assert all(word in said for word in words)
+    assert [path.name for path in root.iterdir()] == ["etc"]
+
+
+@pytest.mark.parametrize(
+    ("system", "options", "words"),
+    [
+        ({}, [], "install with pip"),
+        (JETPACK_5, [], "JetPack 6.1 or later"),
+        (JETPACK_6, ["--onnxruntime", "gpu"], "give a wheel"),
+        (DEBIAN, ["--onnxruntime", "absent.whl"], "download the wheel first"),
+        (DEBIAN, ["--onnxruntime"], "needs a value"),
+        (DEBIAN, ["--force"], "no option --force"),
+    ],
+)
+def test_a_mistake_is_refused_before_anything_changes(root, system, options, words):
+    flash(root, system)
+    assert words in install(root, *options, status=2, PYTHON=sys.executable)
+    assert [path.name for path in root.iterdir()] == ["etc"]
+
+
+def gpu_wheel(folder):
+    """The CPU package under the GPU package's name. The two write the same files."""
+    package = distribution("onnxruntime")
+    name = f"onnxruntime_gpu-{package.version}"
+    with zipfile.ZipFile(folder / f"{name}-py3-none-any.whl", "w") as wheel:
+        for file in package.files:
+            if file.parts[0] == "onnxruntime" and file.suffix != ".pyc":
+                wheel.write(file.locate(), file)
+        for file, text in {
+            "METADATA": f"Metadata-Version: 2.1\nName: onnxruntime-gpu\nVersion: {package.version}",
+            "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-any",
+            "RECORD": "",
+        }.items():
+            wheel.writestr(f"{name}.dist-info/{file}", text)
+    return Path(wheel.filename)
+
+
+def onnx_runtimes(root):
+    found = root.glob("opt/gramscope/current/lib/*/site-packages/onnxruntime*.dist-info")
+    return [path.name.partition("-")[0] for path in found]
+
+
+def kept_files(root):
+    files = [*(root / "etc").rglob("*"), *(root / "var").rglob("*")]
+    return {p: (p.read_bytes(), p.stat().st_mode, p.stat().st_uid) for p in files if p.is_file()}
+
+
+def serve(root, broker, fields):
+    """Runs the installed unit's command as its user, until the journal has so many fields."""
+    unit = (root / "etc/systemd/system/gramscope.service").read_text().splitlines()
+    (start,) = (line.partition("=")[2] for line in unit if line.startswith("ExecStart="))
+    command = [f"{root}{word}" if word[0] == "/" else word for word in start.split()]
+    state = root / "var/lib/gramscope"
+    options = ["--state-dir", state, "--model", state / "model.gsm", "--source", root / "inbox"]
+    options += ["--broker", broker, "--device-id", "bench", "--runtime", "onnxruntime"]
+    user = {"user": state.stat().st_uid, "group": state.stat().st_gid, "extra_groups": []}
+    assert user["user"] != 0
+
+    def status():
+        assert daemon.poll() is None
+        try:
+            status = send_command(state, Command(action="status")).status
+        except DaemonUnreachableError:
+            return None
+        return status.streams["field"].newest >= fields and not status.files_waiting and status
+
+    daemon = subprocess.Popen([*command, *options], cwd="/", env={"HOME": str(state)}, **user)
+    try:
+        return wait_for(status, timeout_s=3 * PATIENCE_S)
+    finally:
+        daemon.terminate()
+        assert daemon.wait(PATIENCE_S) == 0
+
+
+@pytest.mark.installs
+def test_an_upgrade_keeps_settings_journal_and_model(root, need, mosquitto, tmp_path):
+    need(os.geteuid() == 0 and shutil.which("systemd-sysusers"), "root, and systemd")
+    flash(root, DEBIAN)
+    assert "Installed gramscope" in install(root)
+    assert onnx_runtimes(root) == ["onnxruntime"]
+    assert not (root / "etc/gramscope/gramscope.toml").stat().st_mode & 0o007
+    with (root / "etc/gramscope/gramscope.toml").open("a") as config:
+        config.write("# Edited by the lab.\n")
+    shutil.copy(DEMO_BUNDLE, root / "var/lib/gramscope/model.gsm")
+    save_fields(root / "inbox", RODS)
+    before = serve(root, mosquitto.url, fields=1)
+    files, current = kept_files(root), root / "opt/gramscope/current"
+    first = current.resolve()
+
+    offline = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(tmp_path)}
+    assert "earlier release still serves" in install(root, status=1, **offline)
+    assert list(first.parent.iterdir()) == [current.resolve()] == [first]
+
+    wheel = gpu_wheel(tmp_path)
+    install(root, "--onnxruntime", wheel)
+    assert current.resolve() != first and onnx_runtimes(root) == ["onnxruntime_gpu"]
+    assert kept_files(root) == files
+    wheel.unlink()
+    assert wheel.name in install(root, "--dry-run")
+    save_fields(root / "inbox", RODS, name="later")
+    after = serve(root, mosquitto.url, fields=2)
+    assert (after.journal_id, after.streams["field"].newest) == (before.journal_id, 2)
