@@ -128,3 +128,10 @@ def test_zips_fetched_by_hand_can_be_unpacked(cli, host, tmp_path):
     (tmp_path / "Proteus.zip").write_bytes(host.zips["Proteus"])
     cli("data", "dibas", tmp_path / "dibas", "--url", tmp_path.as_uri(), "--only", "Proteus")
     assert (tmp_path / "dibas" / "Proteus" / "Proteus_0001.tif").read_bytes() == CONTENT
+
+
+def test_a_zip_missing_from_a_folder_does_not_stop_the_others(cli, tmp_path):
+    (tmp_path / "Veionella.zip").write_bytes(zipped({"a.tif": b"image"}))
+    options = ["--url", tmp_path.as_uri(), "--only", "Proteus", "--only", "Veillonella"]
+    assert "1 of 2 classes" in cli("data", "dibas", tmp_path / "data", *options, status=2).stderr
+    assert (tmp_path / "data" / "Veillonella" / "a.tif").exists()

@@ -98,6 +98,8 @@ def _download(address: str, part: Path, on_progress: Callable[[int, int | None],
                 raise DownloadError(f"{address} gives {error}; try later, or use --url") from error
             part.write_bytes(b"")
         except urllib.error.URLError as error:
+            if isinstance(error.reason, FileNotFoundError):
+                raise DownloadError(f"{address} is not there; check --url") from error
             raise UnreachableError(
                 f"{address} can't be reached ({error.reason}); check the network and run this "
                 "again, or name a mirror with --url"
