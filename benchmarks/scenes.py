@@ -11,7 +11,7 @@ from gramscope.reading.quality import assess
 from gramscope_export.probes import intermingle
 
 BLUR_SIGMAS_PX = (2, 4, 6, 8, 12)
-_SPARSE_COVERAGE = 0.2
+_SPARSE_COVERAGE = 0.25
 _OVERLAYS_A_PAIR = 2
 
 

@@ -12,7 +12,7 @@ CROP_PX = 128
 _CLEAR = 255 - GLASS
 _DENSITY_RANGE = 0.3
 """Staining varies widely in depth, which scales all three channels' optical density alike."""
-_HUE_RANGE = 0.035
+_HUE_RANGE = 0.05
 """Channels differ far less than crystal violet and safranin do, so no Gram reaction flips."""
 _TRANSMITTANCE = (255 - np.arange(256, dtype=np.float32))[:, None] / _CLEAR
 
@@ -57,11 +57,19 @@ def degrade(patch: Pixels, random: Generator) -> Pixels:
     """Slight defocus, or compression."""
     chance = random.random()
     if chance < 0.2:
-        return np.asarray(cv2.GaussianBlur(patch, (0, 0), random.uniform(0.3, 1.1)))
-    if chance < 0.3:
-        quality = cv2.IMWRITE_JPEG_QUALITY, int(random.integers(75, 96))
-        return np.asarray(cv2.imdecode(cv2.imencode(".jpg", patch, quality)[1], cv2.IMREAD_COLOR))
-    return patch
+        return np.asarray(cv2.GaussianBlur(patch, (0, 0), random.uniform(0.3, 1.6)))
+    return _through_jpeg(patch, random) if chance < 0.5 else patch
+
+
+def _through_jpeg(patch: Pixels, random: Generator) -> Pixels:
+    """As a camera compresses it: at twice this size, and under a lamp that may be dim."""
+    lamp = random.uniform(0.6, 1)
+    seen = cv2.convertScaleAbs(cv2.cvtColor(~patch, cv2.COLOR_RGB2BGR), alpha=lamp)
+    # Doubled pixels halve again exactly, so only the compression changes the patch.
+    seen = cv2.resize(seen, None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
+    quality = cv2.IMWRITE_JPEG_QUALITY, int(random.integers(40, 90))
+    seen = cv2.imdecode(cv2.imencode(".jpg", seen, quality)[1], cv2.IMREAD_COLOR_RGB)
+    return ~np.asarray(cv2.convertScaleAbs(cv2.resize(seen, patch.shape[1::-1]), alpha=1 / lamp))
 
 
 def thin(patch: Pixels, random: Generator) -> Pixels:

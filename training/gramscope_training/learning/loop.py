@@ -32,6 +32,7 @@ from gramscope_training.runs.record import Epoch
 
 _WARM_UP_STEPS = 50
 _MAX_LOADERS = 12
+_FAR_BELOW = 1e4
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ class Trainer:
                 group["lr"] = group["peak_lr"] * min((step + 1) / warm_up, 1 - step / steps)
             stain, present, shares = (part.to(device, non_blocking=True) for part in batch)
             logits = model(stain)[0]
-            losses = functional.cross_entropy(logits, shares, reduction="none")
+            losses = _cross_entropy(logits, present, shares)
             loss = losses.mean()
             if network.sees_mixtures:
                 presence = functional.binary_cross_entropy_with_logits(logits, present)
@@ -161,6 +162,15 @@ class Trainer:
             totals[1] = (logits.argmax(1) == targets).sum()
         loss, right = accelerator.reduce(totals.to(accelerator.device), "sum").tolist()
         return loss / len(patches), right / len(patches)
+
+
+def _cross_entropy(logits: Tensor, present: Tensor, shares: Tensor) -> Tensor:
+    """For each example. Two classes that are both in view compete with the absent ones alone:
+    made to share a softmax, they would hold each other's logits down."""
+    absent = logits.masked_fill(present > 0, -_FAR_BELOW).logsumexp(1, keepdim=True)
+    apart = (functional.softplus(absent - logits) * present).sum(1) / present.sum(1)
+    alone = functional.cross_entropy(logits, shares, reduction="none")
+    return torch.where(present.sum(1) > 1, apart, alone)
 
 
 def _read_checkpoint(path: Path | None) -> dict[str, Any] | None:

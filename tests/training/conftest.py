@@ -1,0 +1,74 @@
+import io
+import shutil
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from unittest import mock
+
+import pytest
+
+from gramscope.commands.app import main
+from gramscope.simulator import write_training_set
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Runs the real command in this process, where PyTorch is imported only once."""
+
+    def run(*arguments, status=0):
+        output = io.StringIO()
+        with (
+            mock.patch.object(sys, "argv", ["gramscope", *map(str, arguments)]),
+            redirect_stdout(output),
+            redirect_stderr(output),
+            pytest.raises(SystemExit) as ended,
+        ):
+            main()
+        assert (ended.value.code or 0) == status, output.getvalue()
+        return output.getvalue()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def slides(tmp_path_factory):
+    """Four simulated species on four slides each, a field of four patches to a slide."""
+    folder = tmp_path_factory.mktemp("slides")
+    write_training_set(folder, slides=4, fields=1, width=1024, height=768)
+    return folder
+
+
+@pytest.fixture
+def data(slides, tmp_path):
+    """A copy that a test may change."""
+    return shutil.copytree(slides, tmp_path / "data")
+
+
+@pytest.fixture(scope="session")
+def recipe_file(tmp_path_factory):
+    def write(text):
+        path = tmp_path_factory.mktemp("recipe") / "mine.toml"
+        path.write_text(text)
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def one_step(recipe_file):
+    """Options for a run whose accuracy doesn't matter."""
+    return "--recipe", recipe_file("epochs = 1\nmin_epoch_patches = 0\nbatch_size = 24")
+
+
+@pytest.fixture(scope="session")
+def run(command, slides, recipe_file, tmp_path_factory):
+    """A short run of `compact` that has learnt the simulated species."""
+    folder = tmp_path_factory.mktemp("run")
+    recipe = recipe_file("epochs = 3\nmin_epoch_patches = 1000\nexport_patches = 200")
+    command("train", slides, "--out", folder, "--recipe", recipe, "--um-per-pixel", 0.05)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def bundle(command, run):
+    command("export", run, "--out", run / "model.gsm", "--note", "A test model.")
+    return run / "model.gsm"

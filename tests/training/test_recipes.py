@@ -1,0 +1,116 @@
+"""The papers' recipes. Whole runs use small backbones; the published ones are tested untrained."""
+
+import numpy as np
+import onnxruntime
+import pytest
+import safetensors.torch
+import timm
+import torch
+from sklearn.svm import SVC
+
+import gramscope
+from gramscope.simulator import SPECIES
+from gramscope_export.graph import to_onnx
+from gramscope_export.variants import candidates
+from gramscope_training.learning.svm_fitting import to_head
+from gramscope_training.networks.backbones import Pretrained
+from gramscope_training.networks.building import build_backbones, build_network, with_input_size
+from gramscope_training.networks.svm import SvmShape
+from gramscope_training.recipes.recipe import load_recipe
+from gramscope_training.runs.folder import read_run
+
+SMALL = ("test_resnet.r160_in1k", "test_efficientnet.r160_in1k")
+BACKBONES = "--backbones", ",".join(f"timm/{name}" for name in SMALL)
+
+
+@pytest.fixture(scope="module")
+def weights(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("weights")
+    torch.manual_seed(0)
+    for name in SMALL:
+        state = timm.create_model(name).state_dict()
+        safetensors.torch.save_file(state, folder / f"{name}.safetensors")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def ensemble(command, slides, weights, recipe_file, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ensemble")
+    recipe = recipe_file('base = "ensemble1"\nsplit = "8:2:0"\nexport_patches = 64')
+    options = "--recipe", recipe, *BACKBONES, "--weights", weights, "--learning-rate", 0.003
+    command("train", slides, "--out", folder, *options, "--epochs", 12, "--patience", 0)
+    return folder
+
+
+def test_an_ensemble_teaches_compact_and_is_compared_with_it(
+    command, ensemble, slides, one_step, run, bundle, tmp_path
+):
+    command("train", slides, "--out", tmp_path, "--teacher", ensemble, *one_step)
+    assert "taught by mine" in read_run(tmp_path).record.starting_weights
+    (run / "compared.gsm").write_bytes(bundle.read_bytes())
+    rows = [line for line in command("compare", run, ensemble).splitlines() if line[:1] == "|"]
+    assert "from scratch" in rows[2] and "0/4" in rows[2] and "test_resnet" in rows[3]
+    model = gramscope.load(ensemble / "compared.gsm")
+    assert model.classify(np.full((768, 1024, 3), 200, np.uint8)).outcome == "blank"
+    assert model.reader.caller.thresholds.max_mixture_strangeness is None
+
+
+def test_deepbact_exports_the_predictions_that_it_was_fitted_to(
+    command, slides, weights, recipe_file, tmp_path
+):
+    recipe = recipe_file('base = "deepbact"\nexport_patches = 64\ngeometry.input_side_px = 96')
+    command(
+        "train", slides, "--out", tmp_path, "--recipe", recipe, *BACKBONES, "--weights", weights
+    )
+    record = read_run(tmp_path).record
+    assert (len(record.svm.grid), len(record.svm.ablation)) == (135, 4)
+    command("export", tmp_path, "--out", tmp_path / "model.gsm", "--variant", "fp32")
+    model = gramscope.load(tmp_path / "model.gsm")
+    assert model.manifest.variants["fp32"].validation == record.metrics["val"].score
+    logits = model.look(slides / SPECIES[3] / "slide-1" / "field-1.jpg").logits
+    assert model.labels[logits.mean(axis=0).argmax()] == SPECIES[3]
+
+
+def test_a_run_starts_from_the_weights_in_a_folder(weights):
+    recipe = load_recipe("ensemble1").changed({"backbones": [SMALL[0]]})
+    (backbone,) = build_backbones(with_input_size(recipe), Pretrained(weights))
+    saved = safetensors.torch.load_file(weights / f"{SMALL[0]}.safetensors")
+    assert all(torch.equal(value, saved[key]) for key, value in backbone.body.state_dict().items())
+
+
+def test_missing_weights_are_an_error(command, slides, tmp_path):
+    options = "--recipe", "ensemble2", "--weights", tmp_path
+    output = command("train", slides, "--out", tmp_path / "run", *options, status=2)
+    assert "no weights for torchvision/googlenet" in output
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "poly"])
+def test_the_svm_in_onnx_agrees_with_scikit_learn(kernel, classes):
+    random = np.random.default_rng(0)
+    points, targets = random.normal(size=(900, 6)), random.integers(classes, size=900)
+    points[:, 0] += targets
+    svc = SVC(kernel=kernel, break_ties=True).fit(points[:200], targets[:200])
+    inputs = torch.from_numpy(points[200:]).float()
+    program = torch.onnx.export(to_head(svc).eval(), (inputs,), verbose=False)
+    session = onnxruntime.InferenceSession(program.model_proto.SerializeToString())
+    (logits,) = session.run(None, {"points": inputs.numpy()})
+    assert (logits.argmax(axis=1) == svc.predict(points[200:])).all()
+
+
+def test_deepbact_has_the_features_of_its_paper():
+    backbones = build_backbones(with_input_size(load_recipe("deepbact")), None)
+    assert [backbone.output_shape.numel() for backbone in backbones] == [25_088, 100_352, 51_200]
+
+
+@pytest.mark.parametrize("name", ["ensemble1", "ensemble2", "deepbact"])
+def test_tensorrt_builds_each_published_network(name, build_with_tensorrt):
+    # A small input has the same operators, and builds sooner.
+    recipe = load_recipe(name).changed({"geometry": {"input_side_px": 96}})
+    shape = SvmShape(components=8, support_vectors=16, kernel="rbf", gamma=0.1, degree=3)
+    network = build_network(recipe, 4, None, shape if recipe.network == "svm" else None)
+    model = to_onnx(network.for_export(), recipe.geometry)
+    calibration = np.random.default_rng(0).integers(0, 255, (2, 96, 96, 3), np.uint8)
+    for variant in ("fp32", "fp16", "int8-tensorrt"):
+        graph = next(candidates(variant, model, list(calibration)))
+        assert len(build_with_tensorrt(graph, recipe.geometry)) > 100_000
