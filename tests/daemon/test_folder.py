@@ -1,11 +1,16 @@
 """The watched folder, as microscope software and people really use it."""
 
 import os
+import tempfile
 import time
 from collections import Counter
 from pathlib import Path
 
+from hypothesis import given
+from hypothesis import strategies as st
+
 from gramscope.folder.watch import SETTLE_S, Watch
+from gramscope.journal.files import Version
 from rig.fields import CHAINS, CLUSTERS, RODS, YEAST, encoded, save_fields
 
 CRASHING_DECODER = """
@@ -100,6 +105,45 @@ def test_a_file_overwritten_in_place_is_found_though_its_folder_shows_no_change(
     save_fields(tmp_path, YEAST)
     watch.poll(1000)
     assert [arrival.name for arrival in watch.settled(1000 + SETTLE_S, 10)] == ["field-0.jpg"]
+
+
+NAMES = st.sampled_from(["a.jpg", "b.jpg", "slide/a.jpg", "slide/deep/c.jpg"])
+STEPS = st.sampled_from(["write", "write", "remove", "rename", "glance", "sweep", "restart"])
+
+
+@given(st.lists(st.tuples(STEPS, NAMES, NAMES), max_size=25))
+def test_whatever_is_done_to_files_each_last_version_is_offered_once(steps):
+    offered, done = Counter(), {}
+
+    def start():
+        return Watch(root, lambda folder: done.get(folder, {}), ignored=root / "state")
+
+    def take(now_s):
+        watch.poll(now_s)
+        for arrival in watch.settled(now_s + SETTLE_S, 100):
+            offered[watch.path(arrival), arrival.version] += 1
+            done.setdefault(arrival.folder, {})[arrival.name] = arrival.version
+            watch.finish(arrival)
+
+    with tempfile.TemporaryDirectory() as folder:
+        root, now_s = Path(folder), 0
+        (root / "slide" / "deep").mkdir(parents=True)
+        watch = start()
+        for number, (step, name, other) in enumerate(steps):
+            now_s += 1000 if step == "sweep" else 0.3
+            if step == "write":
+                # Sizes differ, since these writes come faster than the file system's clock ticks.
+                (root / name).write_bytes(bytes(number + 1))
+            elif step == "remove":
+                (root / name).unlink(missing_ok=True)
+            elif step == "rename" and (root / name).exists():
+                (root / name).rename(root / other)
+            elif step == "restart":
+                watch = start()
+            elif step in ("glance", "sweep"):
+                take(now_s)
+        take(now_s + 1000)
+        assert all(offered[path, Version.of(path.stat())] == 1 for path in root.rglob("*.jpg"))
 
 
 def test_link_loops_and_the_daemons_own_evidence_are_not_read(tmp_path):
