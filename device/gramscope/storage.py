@@ -5,10 +5,13 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 import platformdirs
+
+from gramscope.errors import GramscopeError
 
 
 def cache_dir() -> Path:
@@ -17,12 +20,12 @@ def cache_dir() -> Path:
 
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
+def atomic_write(path: Path, *, mode: int = 0o666) -> Iterator[BinaryIO]:
     """Yield a file that replaces `path`, durably, only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{secrets.token_hex(8)}.part")
     try:
-        with draft.open("xb") as file:
+        with open(draft, "xb", opener=partial(os.open, mode=mode)) as file:
             yield file
         move_durably(draft, path)
     finally:
@@ -42,9 +45,16 @@ def move_durably(draft: Path, path: Path) -> None:
             os.close(folder)
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    with atomic_write(path) as file:
+def write_atomically(path: Path, content: bytes, *, mode: int = 0o666) -> None:
+    with atomic_write(path, mode=mode) as file:
         file.write(content)
+
+
+def check_owner(path: Path) -> None:
+    """Files that root wrote in a service's folder would lock the service out."""
+    if path.stat().st_uid != os.geteuid():
+        owner = path.owner()
+        raise GramscopeError(f"{path} belongs to {owner}; run this command with sudo -u {owner}")
 
 
 def file_sha256(path: Path) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from gramscope.bundle.graph_check import check_graph
 from gramscope.bundle.manifest import FORMAT_VERSION, Manifest
 from gramscope.errors import BundleError
 from gramscope.records import Record, explain
@@ -41,7 +42,23 @@ class Bundle:
             content = _read_member(archive, name, MAX_BUNDLE_BYTES)
         if hashlib.sha256(content).hexdigest() != self.manifest.files.get(name):
             raise BundleError(f"{self.path} is damaged: {name} doesn't match its hash; {_REMEDY}")
+        if any(name == variant.network for variant in self.manifest.variants.values()):
+            try:
+                check_graph(content)
+            except ValueError as error:
+                raise BundleError(
+                    f"{self.path} is refused: {name} {error}; make it with `gramscope export`"
+                ) from None
         return content
+
+    def verify(self) -> None:
+        """Check every file that any device would use. Raises `BundleError`."""
+        names: set[str] = set()
+        for variant in self.manifest.variants.values():
+            names |= {variant.network, variant.familiarity}
+            names |= {case.image for case in variant.self_test}
+        for name in sorted(names):
+            self.read(name)
 
 
 def read_bundle(path: str | os.PathLike[str]) -> Bundle:

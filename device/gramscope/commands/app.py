@@ -40,6 +40,7 @@ _COMMANDS = {
     "monitor": _Entry("gramscope.commands.monitor:monitor", "Show results as they arrive."),
     "slide": _Entry("gramscope.commands.slide:app", "Start and end slides at the device."),
     "capture": _Entry("gramscope.commands.capture:capture", "Save a slide's fields to train on."),
+    "join": _Entry("gramscope.commands.join:join", "Make this device part of a site."),
     "doctor": _Entry("gramscope.commands.doctor:doctor", "Check that this device is fit to serve."),
     "demo": _Entry("gramscope.commands.demo:demo", "Try it on a simulated microscope.", "demo"),
 }

@@ -14,6 +14,7 @@ from pydantic_core import ErrorDetails
 from gramscope.cameras.camera import CameraSettings
 from gramscope.errors import GramscopeError
 from gramscope.link.broker import BrokerSettings
+from gramscope.link.orders import PublicKey
 from gramscope.link.topics import check_device_id
 from gramscope.slides.verdict import NEGATIVE_FIELDS
 
@@ -43,6 +44,8 @@ class Settings(BrokerSettings):
     negative_fields: int = Field(NEGATIVE_FIELDS, ge=1)
     image_quota_gb: float = Field(10, ge=0)
     replay_days: float = Field(30, ge=0)
+    trusted_key: PublicKey | None = None
+    orders_after: int = Field(0, ge=0, lt=2**53)
     camera: CameraSettings = CameraSettings()
 
 

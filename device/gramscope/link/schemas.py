@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from gramscope.link import messages, transfer
+from gramscope.link import messages, orders, transfer
 
 _PUBLISHED: dict[str, type[messages.Message]] = {
     "field": messages.FieldMessage,
@@ -18,6 +18,9 @@ _PUBLISHED: dict[str, type[messages.Message]] = {
     "preview": messages.Preview,
     "chunk-request": transfer.ChunkRequest,
     "chunk": transfer.Chunk,
+    "signed": orders.Signed,
+    "order": orders.Order,
+    "key-change": orders.KeyChange,
 }
 
 

@@ -1,0 +1,1 @@
+"""Changing the model in service: what is allowed, where bundles are kept, and the work itself."""

@@ -1,0 +1,68 @@
+"""What a device's status means for an order, and what the device is owed. No I/O."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from gramscope.link.messages import Phase, Status
+from gramscope.link.orders import Order, Signed
+from gramscope.records import Record
+from gramscope_fleet.site.register import Register
+
+
+class Progress(Record):
+    device_id: str
+    state: Phase | Literal["pending", "proving", "skipped"] = Field(
+        description="pending: the order waits for the device. proving: the first of a rollout "
+        "has switched, and is being watched. skipped: it got no order"
+    )
+    detail: str = Field(description="The state in words")
+    received_bytes: int = 0
+    size_bytes: int = 0
+
+
+def owed(register: Register, device: str, status: Status) -> Signed | None:
+    """The next thing to send a device that is online."""
+    update, order = status.update, register.orders.get(device)
+    if update is None or update.trusted_key is None or device not in register.logins:
+        return None
+    if update.trusted_key != register.trusted_key:
+        return register.successions.get(update.trusted_key)
+    return register.sign(order) if order and order.counter > update.counter else None
+
+
+def obstacle(register: Register, status: Status | None) -> str | None:
+    """Why a device would refuse any order of this site, as far as is known."""
+    update = status.update if status else None
+    if update is None or update.trusted_key in (register.trusted_key, *register.successions):
+        return None
+    cause = "trusts another site's key" if update.trusted_key else "has no trusted key"
+    return f"it {cause}; run `gramscope enroll --again` for it, and `gramscope join` on it"
+
+
+def progress_of(order: Order, register: Register, status: Status | None) -> Progress:
+    """`status` is None if the device is offline."""
+    device, update = order.device_id, status.update if status else None
+    if cause := obstacle(register, status):
+        return Progress(device_id=device, state="failed", detail=cause)
+    if update is None:
+        return Progress(device_id=device, state="pending", detail="offline; the order waits for it")
+    if update.counter < order.counter:
+        return Progress(device_id=device, state="pending", detail="ordered")
+    change = update.change
+    if change is None or change.counter != order.counter:
+        detail = "a later order, or an install at the device, has taken this order's place"
+        return Progress(device_id=device, state="failed", detail=detail)
+    words = {
+        "fetching": "fetching",
+        "testing": "building and self-testing",
+        "waiting": "ready; it switches when the open slide ends",
+        "done": f"runs model {(change.sha256 or '')[:12]}",
+    }
+    return Progress(
+        device_id=device,
+        state=change.phase,
+        detail=change.reason or words.get(change.phase, change.phase),
+        received_bytes=change.received_bytes,
+        size_bytes=change.size_bytes,
+    )
