@@ -35,7 +35,7 @@ _TOO_LARGE = (
 # Both libraries would print about files that we report on ourselves.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
-cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+getattr(cv2.utils, "logging", cv2).setLogLevel(0)  # OpenCV 4.11 has it at the top level.
 
 
 def read_image(path: str | os.PathLike[str]) -> Pixels:
