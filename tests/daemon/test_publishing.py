@@ -12,7 +12,7 @@ from gramscope.demo import DEMO_BUNDLE
 from gramscope.link.schemas import write_schemas
 from rig.fields import RODS, YEAST, encoded, save_fields
 from rig.schemas import SCHEMAS, check_against_schema
-from rig.waiting import wait_for
+from rig.waiting import PATIENCE_S, wait_for
 
 
 def test_the_documented_schemas_are_those_of_the_code(tmp_path):
@@ -126,7 +126,7 @@ def test_replay_is_paged_and_a_late_monitor_gets_each_result_once(
     cleanup(monitor.kill)
     wait_for(lambda: output.read_text().count("\n") >= 2 * 210)
     monitor.send_signal(signal.SIGINT)
-    assert monitor.wait() == 0
+    assert monitor.wait(PATIENCE_S) == 0
     results = [json.loads(line) for line in output.read_text().splitlines()]
     assert sorted(r["seq"] for r in results if "trigger" in r) == list(range(1, 211))
     assert len({result["id"] for result in results}) == len(results)

@@ -1,3 +1,4 @@
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -5,6 +6,12 @@ import pytest
 from rig.broker import MOSQUITTO, Listener, Mosquitto
 from rig.daemon import Daemon
 from rig.disk import SmallDisk, can_mount
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c_reaches_children():
+    """A shell's background job ignores SIGINT, and so would every process that it starts."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -64,6 +64,12 @@ class Bundle:
 def read_bundle(path: str | os.PathLike[str]) -> Bundle:
     """Open a bundle and check its manifest. Raises `BundleError`."""
     path = Path(path).absolute()
+    manifest = read_manifest(path)
+    return Bundle(path, file_sha256(path), manifest)
+
+
+def read_manifest(path: Path) -> Manifest:
+    """Without the cost of hashing the file. Raises `BundleError`."""
     with _opened(path) as archive:
         text = _read_member(archive, _MANIFEST, _MAX_MANIFEST_BYTES)
     try:
@@ -72,10 +78,9 @@ def read_bundle(path: str | os.PathLike[str]) -> Bundle:
                 f"{path} has format {version} and this Gramscope reads up to {FORMAT_VERSION}; "
                 "upgrade Gramscope"
             )
-        manifest = Manifest.model_validate_json(text)
+        return Manifest.model_validate_json(text)
     except ValidationError as error:
         raise BundleError(f"{path} has a bad manifest ({explain(error)}); {_REMEDY}") from error
-    return Bundle(path, file_sha256(path), manifest)
 
 
 def write_bundle(path: Path, manifest: Manifest, files: Mapping[str, bytes]) -> None:

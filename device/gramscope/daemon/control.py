@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gramscope.errors import GramscopeError
-from gramscope.link.messages import MAX_REQUEST_BYTES, Command, Reply
+from gramscope.link.messages import MAX_REQUEST_BYTES, Message, Reply
 from gramscope.link.requests import Respond
 
 _SOCKET = "control.sock"
@@ -19,6 +19,10 @@ _REPLY_S = 120
 
 
 class DaemonUnreachableError(GramscopeError):
+    pass
+
+
+class NoDaemonError(DaemonUnreachableError):
     pass
 
 
@@ -47,7 +51,7 @@ class _Handler(socketserver.StreamRequestHandler):
             self.wfile.write(replies.get(timeout=_REPLY_S).encode() + b"\n")
 
 
-def send_command(state_dir: Path, command: Command) -> Reply:
+def send_command(state_dir: Path, command: Message) -> Reply:
     """Ask the daemon that owns `state_dir`. Raises `DaemonUnreachableError`."""
     try:
         with socket.socket(socket.AF_UNIX) as sock, _address(state_dir) as address:
@@ -61,7 +65,7 @@ def send_command(state_dir: Path, command: Command) -> Reply:
             "`sudo usermod -aG gramscope $USER`, then log in again"
         ) from error
     except (FileNotFoundError, ConnectionRefusedError) as error:
-        raise DaemonUnreachableError(
+        raise NoDaemonError(
             f"no daemon is running in {state_dir}; start it, or pass its --state-dir or --config"
         ) from error
     except (TimeoutError, ConnectionError):

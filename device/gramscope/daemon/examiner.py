@@ -1,4 +1,4 @@
-"""The model in service, with the camera's scale. Replacing `model` switches every user of it."""
+"""The model in service, with the camera's scale."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,17 +11,31 @@ from gramscope.images.scale import read_scale, rescale
 from gramscope.model import Model
 from gramscope.reading.quality import Quality, assess
 from gramscope.reading.result import Result
+from gramscope.slides.examination import Examination
 
 
 @dataclass
 class Examiner:
     model: Model
     um_per_pixel: float | None
+    outgoing: Model | None = None
+    """The model before, while a subfolder's slide that it began is still open."""
 
-    def classify(self, frame: Pixels, source: str, folder: Path | None = None) -> Result:
+    def model_for(self, slide: Examination | None) -> Model:
+        outgoing = self.outgoing
+        return outgoing if outgoing and slide and slide.is_read_by(outgoing.sha256) else self.model
+
+    def classify(
+        self,
+        frame: Pixels,
+        source: str,
+        folder: Path | None = None,
+        slide: Examination | None = None,
+    ) -> Result:
         """A frame that the model can't read gives an `error`."""
         try:
-            return self.model.classify(frame, source=source, um_per_pixel=self.scale(folder))
+            model = self.model_for(slide)
+            return model.classify(frame, source=source, um_per_pixel=self.scale(folder))
         except (ImageError, PermissionError) as error:
             return Result.failed(source, printable(str(error)))
 

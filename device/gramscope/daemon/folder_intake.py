@@ -145,24 +145,25 @@ class FolderIntake:
 
     def _record(self, arrival: Arrival, content: Content) -> None:
         path = self._watch.path(arrival)
+        late = arrival[:2] in self._strays or arrival[:2] in self._reported_unreadable
+        place = arrival.folder or (STRAYS if late else BENCH)
+        slide = self._slide_for(arrival, place) or self._recorder.open.get(place)
         if content.pixels is None:
             field = Result.failed(printable(path), content.error or "")
         else:
-            field = self._examiner.classify(content.pixels, printable(path), path.parent)
+            field = self._examiner.classify(content.pixels, printable(path), path.parent, slide)
 
         def mark_done(message: FieldMessage) -> None:
             result = field.model_dump_json(exclude={"patches"}, exclude_defaults=True)
             self._files.save(KnownFile(*arrival[:3], content.sha256, message.id, result))
 
-        late = arrival[:2] in self._strays or arrival[:2] in self._reported_unreadable
-        place = arrival.folder or (STRAYS if late else BENCH)
         self._recorder.record(
             field,
             content.pixels,
             trigger="file",
             alongside=mark_done,
             place=place,
-            slide=self._slide_for(arrival, place),
+            slide=slide,
             file_sha256=content.sha256,
             folder=path.parent,
         )

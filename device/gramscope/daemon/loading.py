@@ -14,6 +14,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from gramscope.bundle.archive import read_bundle
 from gramscope.errors import BundleError, GramscopeError
 from gramscope.model import Model, load
 from gramscope.records import Record
@@ -62,7 +63,10 @@ class Loader(Record):
 
 
 if __name__ == "__main__":
+    with suppress(OSError):  # If memory runs out, the kernel is to kill this and not the daemon.
+        Path("/proc/self/oom_score_adj").write_text("1000")
     try:
+        read_bundle(sys.argv[2]).verify()
         Loader.model_validate_json(sys.argv[1]).open(Path(sys.argv[2]))
     except GramscopeError as error:
         sys.stdout.buffer.write(os.fsencode(str(error)))

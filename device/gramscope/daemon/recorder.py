@@ -60,10 +60,6 @@ class Recorder:
             for place, slide in self.open.items()
         }
 
-    @property
-    def model_sha256(self) -> str:
-        return self._examiner.model.sha256
-
     def record(
         self,
         field: Result,
@@ -82,11 +78,12 @@ class Recorder:
         `slide` replaces the place's open one. Raises `DiskFullError` if nothing was recorded.
         """
         slide = slide or self.open.get(place) or Examination()
-        slide = slide.with_field(field, self.model_sha256) if counted else slide
+        model_sha256 = self._examiner.model_for(slide).sha256
+        slide = slide.with_field(field, model_sha256) if counted else slide
         slide = slide.but(active_at=time.time())
         stamp = self._stamp(slide)
         details = dict(field) | stamp | {"slide_id": slide.slide_id, "trigger": trigger}
-        details |= {"model_sha256": self.model_sha256, "file_sha256": file_sha256}
+        details |= {"model_sha256": model_sha256, "file_sha256": file_sha256}
         evidence = frame if counted and slide.wants_evidence(field) else None
         with self._journal.database.transaction():
             seq = self._journal.entries.next_seq("field")
@@ -220,7 +217,7 @@ class Recorder:
             slide.tally,
             slide_id=slide.slide_id,
             final=slide.ended_by is not None,
-            model_sha256=slide.models[-1] if slide.models else self.model_sha256,
+            model_sha256=slide.models[-1] if slide.models else self._examiner.model.sha256,
             negative_fields=self._settings.negative_fields,
             evidence=slide.evidence,
         )

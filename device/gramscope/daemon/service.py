@@ -9,28 +9,31 @@ from datetime import datetime, timezone
 from importlib.metadata import version
 from pathlib import Path
 
-from gramscope.bundle.archive import read_bundle
 from gramscope.cameras.sources import LiveSource, resolve_source
 from gramscope.daemon import machine
-from gramscope.daemon.control import ControlServer
 from gramscope.daemon.desk import Desk
 from gramscope.daemon.examiner import Examiner
+from gramscope.daemon.first_model import await_first_model
 from gramscope.daemon.folder_intake import FolderIntake
 from gramscope.daemon.intake import Intake
+from gramscope.daemon.links import Links
 from gramscope.daemon.live_intake import LiveIntake
-from gramscope.daemon.loading import Loader, StoppedError
+from gramscope.daemon.loading import StoppedError
 from gramscope.daemon.previewer import Previewer
 from gramscope.daemon.recorder import BENCH, Recorder
 from gramscope.daemon.settings import Settings, required
 from gramscope.daemon.storekeeper import Storekeeper
-from gramscope.daemon.worker import Worker
+from gramscope.daemon.workshop import Workshop
 from gramscope.journal import DiskFullError, Journal
 from gramscope.journal.entries import STREAMS
 from gramscope.link import topics
 from gramscope.link.messages import Kept, Status
 from gramscope.link.publisher import Publisher
+from gramscope.link.requests import Handler
 from gramscope.model import Model
 from gramscope.slides.description import inert
+from gramscope.updates import rules
+from gramscope.updates.store import ModelStore
 
 _log = logging.getLogger(__name__)
 
@@ -39,69 +42,55 @@ _PAUSED_WAIT_S = 0.1
 _HUNG_LINK_S = 90
 _RATE_SAMPLES = 10
 _STALLED_LOOP_S = 30
-_REHEARSED = "rehearsed_model"
 
 
 def run_daemon(settings: Settings, stopping: threading.Event) -> None:
     """Serve until `stopping` is set. Whatever can be checked is checked before any work."""
-    model_path = required(settings.model, "model")
+    if not settings.trusted_key:
+        required(ModelStore(settings.state_dir).in_service(settings.model), "model")
     source = resolve_source(required(settings.source, "source"), settings.camera)
     required(settings.device_id, "device_id")
     settings.read_password()
     settings.tls_context()
-    with suppress(StoppedError), ExitStack() as resources:
-        journal = resources.enter_context(closing(Journal(settings.state_dir)))
-        loader = Loader(
-            runtime=settings.runtime,
-            variant=settings.variant,
-            cache_dir=settings.state_dir.absolute() / "cache",
-            threads=settings.threads,
-        )
-        sha256 = read_bundle(model_path).sha256
-        if settings.runtime == "auto" and journal.database.fact(_REHEARSED) != sha256:
-            loader.rehearse(model_path, stopping)
-            with suppress(DiskFullError):
-                journal.database.set_fact(_REHEARSED, sha256)
-        model = loader.open(model_path)
-        choice = model.choice
-        _log.info(
-            "model %.12s runs as %s on %s: %s",
-            *(model.sha256, choice.variant, choice.runtime, choice.reason),
-        )
-        if model.note:
-            _log.info("%s", inert(model.note))
-        _Service(settings, source, model, journal, resources).run(stopping)
+    with closing(Journal(settings.state_dir)) as journal:
+        workshop = Workshop(settings, journal)
+        enrolment = settings.trusted_key, settings.orders_after
+        workshop.store.update(lambda state: rules.enrolled(state, *enrolment))
+        with suppress(StoppedError), ExitStack() as resources:
+            workshop.serving = workshop.open_first(stopping) or await_first_model(
+                settings, journal, workshop, stopping
+            )
+            _Service(settings, source, workshop, journal, resources).run(stopping)
+        workshop.store.update(rules.stopped)
 
 
 class _Service:
-    """Inference and the journal's writes are on the main thread; camera and MQTT on others."""
+    """Inference and the journal's writes are on the main thread; camera and `Links` on others."""
 
     def __init__(
         self,
         settings: Settings,
         source: LiveSource | Path,
-        model: Model,
+        workshop: Workshop,
         journal: Journal,
         resources: ExitStack,
     ) -> None:
+        assert workshop.serving
         self._device_id = required(settings.device_id, "device_id")
-        self._journal, self._version = journal, version("gramscope")
-        self._examiner = Examiner(model, settings.um_per_pixel)
+        self._journal, self._workshop, self._version = journal, workshop, version("gramscope")
+        self._examiner = Examiner(workshop.serving, settings.um_per_pixel)
+        self._begin_serving(workshop.serving)
         self._progress_at, self._fed_at = time.monotonic(), 0.0
         self._frame_counts = deque([(time.monotonic(), 0)], _RATE_SAMPLES)
         self._logged: set[str] = set()
         self._storekeeper = Storekeeper(journal, settings)
         previewer = Previewer(lambda payload: self._publisher.offer(topics.PREVIEW, payload))
-        self._publisher: Publisher = Publisher(
-            settings,
-            self._device_id,
-            journal,
-            status=self._status,
-            handlers={
-                topics.COMMAND: lambda payload, respond: self._desk.submit(payload, respond),
-                topics.WATCH: previewer.watch,
-            },
-        )
+        handlers: dict[str, Handler] = {
+            topics.COMMAND: lambda payload, respond: self._desk.submit(payload, respond),
+            topics.WATCH: previewer.watch,
+        }
+        self._links = Links(settings, journal, workshop, status=self._status, handlers=handlers)
+        self._publisher: Publisher = self._links.publisher
         self._recorder = Recorder(
             journal, settings, self._storekeeper, self._examiner, on_entry=self._publisher.wake
         )
@@ -113,14 +102,7 @@ class _Service:
         )
         resources.callback(self._intake.close)
         self._desk: Desk = Desk(self._recorder, self._intake, self._status)
-        control = resources.enter_context(ControlServer(journal.folder, self._desk.submit))
-        self._workers = [
-            resources.enter_context(closing(Worker(name, run, stop)))
-            for name, run, stop in (
-                ("control", control.serve_forever, control.shutdown),
-                ("mqtt", self._publisher.run, self._publisher.stop),
-            )
-        ]
+        self._links.start(resources)
 
     def run(self, stopping: threading.Event) -> None:
         machine.notify_systemd("READY=1")
@@ -132,6 +114,7 @@ class _Service:
                     chores_at = time.monotonic() + _CHORES_EVERY_S
                     self._do_chores()
                 self._desk.serve()
+                self._switch_between_slides()
                 if self._storekeeper.full:
                     time.sleep(_PAUSED_WAIT_S)
                 elif not self._desk.is_busy:
@@ -141,9 +124,31 @@ class _Service:
             self._note_progress()
         machine.notify_systemd("STOPPING=1")
 
+    def _switch_between_slides(self) -> None:
+        """The bench's slide is waited for. Subfolders may overlap for ever, so those that are
+        open go on with the outgoing model."""
+        examiner, slides = self._examiner, self._recorder.open
+        if examiner.outgoing:
+            if any(slide.is_read_by(examiner.outgoing.sha256) for slide in slides.values()):
+                return
+            examiner.outgoing = None
+        bench = slides.get(BENCH)
+        if not (bench and bench.models) and (model := self._links.updater.switch()):
+            if model.sha256 != examiner.model.sha256:
+                examiner.outgoing = examiner.model
+            self._begin_serving(model)
+            self._publisher.report_now()
+
+    def _begin_serving(self, model: Model) -> None:
+        self._examiner.model = model
+        self._serving_since = time.monotonic(), self._journal.entries.next_seq("field")
+        self._workshop.announce(model)
+
     def _do_chores(self) -> None:
-        for worker in self._workers:
-            worker.raise_if_failed()
+        self._links.raise_if_failed()
+        since_s, first_field = self._serving_since
+        run = time.monotonic() - since_s, self._journal.entries.next_seq("field") - first_field
+        self._workshop.store.update(lambda state: rules.served(state, *run))
         self._storekeeper.tidy()
         self._frame_counts.append((time.monotonic(), self._intake.status()["frames"]))
         self._log_changes(self._problems())
@@ -171,7 +176,7 @@ class _Service:
         self._logged = set(problems)
 
     def _problems(self) -> list[str]:
-        parts = self._storekeeper, self._intake, self._publisher
+        parts = self._storekeeper, self._intake, self._publisher, self._links.updater
         problems = [problem for part in parts for problem in part.problems()]
         if time.monotonic() - self._progress_at > _STALLED_LOOP_S:
             problems.append("classifying has stalled; check the source's share and the GPU")
@@ -181,8 +186,11 @@ class _Service:
         now, entries, source = time.monotonic(), self._journal.entries, self._intake.status()
         counted_at, frames_then = self._frame_counts[0]
         frames, frame_at = source.pop("frames"), source.pop("frame_at")
+        # Read first, so that no status says "done" and names the model before.
+        update, model = self._links.updater.status(), self._workshop.serving
+        assert model
         kept = {stream: entries.kept(stream) for stream in STREAMS}
-        bench, model = self._recorder.open.get(BENCH), self._examiner.model
+        bench = self._recorder.open.get(BENCH)
         return Status(
             state="online",
             device_id=self._device_id,
@@ -205,5 +213,6 @@ class _Service:
             disk_full=self._storekeeper.full,
             image_bytes=self._journal.images.total_bytes,
             temperature_c=machine.temperature_c(),
+            update=update,
             **source,
         )

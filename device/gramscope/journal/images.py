@@ -39,6 +39,10 @@ class Images:
         kept = self._kept.get(sha256)
         return self._path(kept[0], sha256) if kept else None
 
+    def newest(self) -> Path | None:
+        """Any thread may call this."""
+        return next(self._folder.glob(f"{self._newest:012}-*.jpg"), None)
+
     def evict_down_to(self, size_bytes: float) -> None:
         while self._kept and self.total_bytes > size_bytes:
             self._remove(next(iter(self._kept)))

@@ -118,6 +118,14 @@ class Change(Record):
     def is_over(self) -> bool:
         return self.phase in ("done", "failed")
 
+    def describe(self) -> str:
+        words = {
+            "testing": "building and self-testing",
+            "waiting": "ready; it switches when the open slide ends",
+            "done": f"model {(self.sha256 or '')[:12]} is in service",
+        }
+        return self.reason or words.get(self.phase, self.phase)
+
 
 class UpdateStatus(Record):
     trusted_key: str | None = Field(description="Null if the device accepts no remote model")

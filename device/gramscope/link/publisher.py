@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 
@@ -40,16 +40,14 @@ class Publisher:
         journal: Journal,
         *,
         status: Callable[[], Status],
-        handlers: Mapping[str, Handler],
     ) -> None:
-        """`handlers` take the messages of their topics, on this thread, and must be quick."""
         self._settings, self._device_id, self._journal = settings, device_id, journal
         self._status = status
-        self._handlers: dict[str, Handler] = {
+        self.handlers: dict[str, Handler] = {
             topics.REPLAY_REQUEST: partial(self._queue_page, ReplayRequest),
             topics.IMAGE_REQUEST: partial(self._queue_page, ChunkRequest),
-            **handlers,
         }
+        """By topic. Add any before `run`. They are called on its thread, and must be quick."""
         self._connection: Connection | None = None
         self._stopping = threading.Event()
         self._replies: deque[Reply] = deque(maxlen=_MOST_WAITING_REPLIES)
@@ -112,7 +110,7 @@ class Publisher:
             delay_s = min(max(2 * delay_s, _RECONNECT_S[0]), _RECONNECT_S[1])
 
     def _serve(self, connection: Connection) -> None:
-        inbound = map(self._topic, self._handlers)
+        inbound = map(self._topic, self.handlers)
         self._in_flight[connection.subscribe(*inbound)] = topics.COMMAND, time.monotonic()
         self._status_at = save_at = 0.0
         while not self._stopping.is_set():
@@ -197,7 +195,7 @@ class Publisher:
         if message.retained:
             # It would act again at every reconnection, on whatever slide is there by then.
             _log.warning("ignored a retained message on %s", message.topic)
-        elif handler := self._handlers.get(message.topic.removeprefix(self._topic(""))):
+        elif handler := self.handlers.get(message.topic.removeprefix(self._topic(""))):
             handler(message.payload, self._reply)
 
     def _queue_page(

@@ -27,6 +27,11 @@ def name_key(label: str) -> str:
     return " ".join(re.split(r"[\s._]+", label.casefold())).strip()
 
 
+def class_key(label: str) -> str:
+    """As `name_key`, with every name for the background as one."""
+    return "background" if is_background(label) else name_key(label)
+
+
 def is_background(label: str) -> bool:
     """Whether a class means "no organisms"."""
     return name_key(label) in BACKGROUND_NAMES

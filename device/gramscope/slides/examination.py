@@ -37,6 +37,9 @@ class Examination(Record):
     def but(self, **changes: Any) -> "Examination":
         return self.model_copy(update=changes)
 
+    def is_read_by(self, model_sha256: str) -> bool:
+        return self.models[-1:] == [model_sha256]
+
     def with_field(self, field: Result, model_sha256: str) -> "Examination":
         earlier = [model for model in self.models if model != model_sha256]
         return self.but(tally=self.tally.plus(field), models=[*earlier, model_sha256])

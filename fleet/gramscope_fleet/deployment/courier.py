@@ -44,9 +44,6 @@ class Courier:
         self.connected_at: float | None = None
         self.problem: str | None = None
 
-    def has_heard_of(self, device: str) -> bool:
-        return device in self._heard
-
     def status(self, device: str) -> Status | None:
         """None unless it is online."""
         status, heard_at = self._heard.get(device, (None, 0))

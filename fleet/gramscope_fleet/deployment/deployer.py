@@ -23,6 +23,7 @@ PROVING_S = 30
 _POLL_S = 0.1
 # A device tries its broker at least every 5 s.
 _ROLL_CALL_S = 7
+_KEY_CHANGE_S = 30
 _PATIENCE_S = 120
 
 OnProgress = Callable[[Progress], None]
@@ -74,6 +75,15 @@ class Deployer:
                     return {device: courier.status(device) for device in devices}
             elif problem := courier.problem:
                 raise BrokerError(problem)
+            self.pause()
+
+    def await_keys(self) -> None:
+        """Give the devices that are online a moment to take up a new signing key."""
+        register, deadline = self.site.read(), time.monotonic() + _KEY_CHANGE_S
+        while time.monotonic() < deadline and any(
+            status and status.update and status.update.trusted_key in register.successions
+            for status in map(self._courier.status, register.devices)
+        ):
             self.pause()
 
     def standing(self) -> dict[str, Progress]:

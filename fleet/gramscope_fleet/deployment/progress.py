@@ -7,6 +7,7 @@ from pydantic import Field
 from gramscope.link.messages import Phase, Status
 from gramscope.link.orders import Order, Signed
 from gramscope.records import Record
+from gramscope.slides.description import inert
 from gramscope_fleet.site.register import Register
 
 
@@ -19,6 +20,11 @@ class Progress(Record):
     detail: str = Field(description="The state in words")
     received_bytes: int = 0
     size_bytes: int = 0
+
+    def line(self) -> str:
+        """For a terminal."""
+        state = f"{self.state}: " if self.state in ("failed", "skipped") else ""
+        return inert(f"{self.device_id}: {state}{self.detail}")
 
 
 def owed(register: Register, device: str, status: Status) -> Signed | None:
@@ -53,16 +59,10 @@ def progress_of(order: Order, register: Register, status: Status | None) -> Prog
     if change is None or change.counter != order.counter:
         detail = "a later order, or an install at the device, has taken this order's place"
         return Progress(device_id=device, state="failed", detail=detail)
-    words = {
-        "fetching": "fetching",
-        "testing": "building and self-testing",
-        "waiting": "ready; it switches when the open slide ends",
-        "done": f"runs model {(change.sha256 or '')[:12]}",
-    }
     return Progress(
         device_id=device,
         state=change.phase,
-        detail=change.reason or words.get(change.phase, change.phase),
+        detail=change.describe(),
         received_bytes=change.received_bytes,
         size_bytes=change.size_bytes,
     )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 # A device with no clock battery wakes up in 1970, and must still reach its broker.
 _VALID_FROM = datetime(1970, 1, 1, tzinfo=timezone.utc)
@@ -26,7 +27,17 @@ class Identity(NamedTuple):
 
 def make_authority() -> Identity:
     key = ec.generate_private_key(ec.SECP256R1())
-    usage = x509.KeyUsage(*[False] * 5, True, True, False, False)  # type: ignore[call-arg]
+    usage = x509.KeyUsage(
+        key_cert_sign=True,
+        crl_sign=True,
+        digital_signature=False,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        encipher_only=False,
+        decipher_only=False,
+    )
     draft = (
         _draft(_AUTHORITY, key, _AUTHORITY_LIFE)
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
@@ -42,7 +53,7 @@ def make_broker_identity(authority: Identity, hosts: Sequence[str]) -> Identity:
     draft = _draft(_BROKER, key, _BROKER_LIFE)
     for extension in (
         x509.SubjectAlternativeName(map(_name, hosts)),
-        x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.SERVER_AUTH]),
+        x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]),
         x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()),
     ):
         draft = draft.add_extension(extension, critical=False)

@@ -13,7 +13,7 @@ from gramscope.images.decoding import read_image
 from gramscope.images.finding import printable
 from gramscope.images.scale import read_scale
 from gramscope.model import Model
-from gramscope.reading.morphotypes import is_background, name_key
+from gramscope.reading.morphotypes import class_key, name_key
 from gramscope.reading.result import Outcome, Result
 from gramscope_training.data.cache import image_id
 from gramscope_training.data.dataset import kept_patches
@@ -52,12 +52,12 @@ class Reading(NamedTuple):
 def read_samples(
     model: Model, samples: Sequence[Sample], um_per_pixel: float | None = None
 ) -> list[Reading]:
-    targets = {_class_key(label): index for index, label in enumerate(model.labels)}
+    targets = {class_key(label): index for index, label in enumerate(model.labels)}
     trained_on = set(model.manifest.provenance.trained_on)
 
     def read(number: int) -> Reading:
         sample = samples[number]
-        source, target = printable(sample.path), targets.get(_class_key(sample.label))
+        source, target = printable(sample.path), targets.get(class_key(sample.label))
         try:
             frame = read_image(sample.path)
             view = model.look(frame, um_per_pixel or read_scale(sample.path.parent), alone=True)
@@ -101,7 +101,3 @@ def summarise(model: Model, readings: Sequence[Reading]) -> Evaluation:
         unknown_classes=dict(unknown),
         errors={r.result.source: r.result.error for r in readings if r.result.error},
     )
-
-
-def _class_key(label: str) -> str:
-    return "background" if is_background(label) else name_key(label)

@@ -1,0 +1,60 @@
+"""An enrolled device that has no model yet stays online, so that it can be sent one."""
+
+import logging
+import threading
+from contextlib import ExitStack
+
+from gramscope.daemon import machine
+from gramscope.daemon.links import Links
+from gramscope.daemon.loading import StoppedError
+from gramscope.daemon.settings import Settings, required
+from gramscope.daemon.workshop import Workshop
+from gramscope.journal import Journal
+from gramscope.link import topics
+from gramscope.link.messages import Command, Reply, Status
+from gramscope.link.requests import Respond, parse_request
+from gramscope.model import Model
+
+_log = logging.getLogger(__name__)
+
+_WAIT_S = 0.2
+
+
+def await_first_model(
+    settings: Settings, journal: Journal, workshop: Workshop, stopping: threading.Event
+) -> Model:
+    """Raises `StoppedError`."""
+    absent = f" ({settings.model} is not a file)" if settings.model else ""
+    problem = (
+        f"there is no model{absent}, so nothing is being examined; run `gramscope deploy` on the "
+        "server, or `gramscope install` here"
+    )
+
+    def status() -> Status:
+        return Status(
+            state="online",
+            device_id=required(settings.device_id, "device_id"),
+            journal_id=journal.id,
+            problems=[problem, *links.publisher.problems()],
+            update=links.updater.status(),
+        )
+
+    def answer(payload: bytes, respond: Respond) -> None:
+        if command := parse_request(Command, payload, respond):
+            refusal = Reply(id=command.id, ok=False, error=problem)
+            respond(
+                Reply(id=command.id, status=status()) if command.action == "status" else refusal
+            )
+
+    links = Links(settings, journal, workshop, status=status, handlers={topics.COMMAND: answer})
+    with ExitStack() as resources:
+        links.start(resources)
+        _log.warning("%s", problem)
+        machine.notify_systemd(f"READY=1\nSTATUS={problem}")
+        while not stopping.wait(_WAIT_S):
+            links.raise_if_failed()
+            machine.notify_systemd("WATCHDOG=1")
+            if model := links.updater.switch():
+                machine.notify_systemd("STATUS=")
+                return model
+    raise StoppedError
