@@ -1,4 +1,7 @@
-"""The daemon's resident memory on a long 2048×1536 stream from the simulated microscope."""
+"""The daemon's resident memory on a long 2048×1536 stream from the simulated microscope.
+
+Passes if the peak is under the limit, and the second half uses hardly more than the first.
+"""
 
 import argparse
 import sys
@@ -14,6 +17,7 @@ from rig.broker import Mosquitto
 from rig.daemon import Daemon
 
 LIMIT_MB = 300
+MOST_GROWTH = 0.05
 
 
 def megabytes(pid: int, key: str) -> float:
@@ -30,15 +34,19 @@ def main(model: Path, minutes: int, fps: float, runtime: str) -> int:
         daemon = Daemon(folder, broker.url, source="sim", **settings)
         stack.callback(daemon.kill)
         pid = daemon.start().process.pid
+        means = []
         print("minute  fields  frames/s  mean resident MB")
         for minute in range(1, minutes + 1):
             samples = [time.sleep(1) or megabytes(pid, "VmRSS") for _ in range(60)]
             status = daemon.ask("status").status
             fields, mean = status.streams["field"].newest, sum(samples) / len(samples)
+            means.append(mean)
             print(f"{minute:6}  {fields:6}  {status.frame_rate:8}  {mean:16.0f}", flush=True)
         peak = megabytes(pid, "VmHWM")
     print(f"peak {peak:.0f} MB, start-up included, as {status.variant} on {status.runtime}")
-    return 0 if peak < LIMIT_MB else 1
+    growth = max(means[minutes // 2 :]) / max(means[: minutes // 2 or 1]) - 1
+    print(f"the second half's highest minute is {growth:+.1%} on the first half's")
+    return 0 if peak < LIMIT_MB and growth < MOST_GROWTH else 1
 
 
 if __name__ == "__main__":
