@@ -1,9 +1,11 @@
 import json
+import shutil
 import sys
 from types import SimpleNamespace
 
 import pytest
 
+from gramscope.bundle.archive import read_bundle
 from gramscope.daemon import machine
 from gramscope.daemon.settings import Settings
 from gramscope.demo import DEMO_BUNDLE
@@ -11,6 +13,7 @@ from gramscope.doctor.broker import check_broker
 from gramscope.doctor.host import check_host
 from gramscope.doctor.runtimes import check_runtimes
 from gramscope.doctor.source import check_source
+from gramscope.updates.store import ModelStore
 from hardware.benches import Mjpeg, Usb
 from hardware.fakes.cuda import NO_DEVICE
 
@@ -96,6 +99,19 @@ def test_a_jetson_with_no_model_yet(allowed, trt, driver, tmp_path, monkeypatch)
     assert found["tensorrt fp32"].startswith(verdict) and found["runtime"].startswith(verdict)
     assert ("video and render" in found.get("gpu", "")) != allowed
     assert any((tmp_path / "cache").rglob("*.plan")) == allowed
+
+
+def test_the_deployed_model_is_the_one_tested(tmp_path):
+    settings = Settings(model=tmp_path / "absent.gsm", state_dir=tmp_path)
+    assert next(check_runtimes(settings)).verdict == "failed"
+    assert (
+        next(check_runtimes(settings.model_copy(update={"trusted_key": "k"}))).verdict == "warning"
+    )
+    store, sha256 = ModelStore(tmp_path), read_bundle(DEMO_BUNDLE).sha256
+    store.commit(store.state.model_copy(update={"current": sha256}))
+    shutil.copy(DEMO_BUNDLE, store.path(sha256))
+    finding = next(check_runtimes(settings))
+    assert finding.verdict == "ok" and str(store.path(sha256)) in finding.detail
 
 
 def test_a_runtime_that_the_settings_name_must_be_there(tmp_path, monkeypatch):

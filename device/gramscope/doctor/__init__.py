@@ -24,6 +24,7 @@ def examine(settings: Settings) -> Iterator[Finding]:
     yield from check_broker(settings)
     if daemon:
         yield from (Finding.of("daemon", "failed", problem) for problem in daemon.problems)
+    if daemon and daemon.runtime:
         detail = f"{daemon.variant} on {daemon.runtime}, with {daemon.backlog} results unsent"
         yield Finding.of("daemon", "ok", f"running {detail}")
     model = settings.model

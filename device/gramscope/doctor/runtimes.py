@@ -8,27 +8,41 @@ from gramscope import storage
 from gramscope.bundle.archive import read_bundle
 from gramscope.daemon.settings import Settings
 from gramscope.demo import DEMO_BUNDLE
-from gramscope.doctor.finding import Finding
+from gramscope.doctor.finding import Finding, Verdict
 from gramscope.errors import GramscopeError
 from gramscope.runtimes.registry import RUNTIMES, gpu_access
 from gramscope.runtimes.selection import Selector, Trial, usable_cores
+from gramscope.updates.store import ModelStore
 
 
 def check_runtimes(settings: Settings) -> Iterator[Finding]:
-    # A new device has no model yet, and its GPU can still be tested.
-    own = settings.model if settings.model and os.path.lexists(settings.model) else None
-    if not own:
-        absent = f"{settings.model} is not there" if settings.model else "none is set"
-        remedy = "the demo model stands in. Install a bundle before starting the daemon"
-        yield Finding.of("model", "failed" if settings.model else "warning", f"{absent}; {remedy}")
     try:
-        bundle = read_bundle(own or DEMO_BUNDLE)
-        if own:
-            yield Finding.of("model", "ok", f"{own}, {bundle.sha256[:12]}")
+        path = _model_in_service(settings)
+        if path and os.path.lexists(path):
+            bundle = read_bundle(path)
+            yield Finding.of("model", "ok", f"{path}, {bundle.sha256[:12]}")
+        else:
+            # A new device has no model yet, and its GPU can still be tested.
+            bundle = read_bundle(DEMO_BUNDLE)
+            yield _no_model(path, enrolled=bool(settings.trusted_key))
         threads = settings.threads or usable_cores()
         yield from _survey(Selector(bundle, _cache_dir(settings.state_dir), threads), settings)
     except GramscopeError as error:
         yield Finding.of("model", "failed", error)
+
+
+def _model_in_service(settings: Settings) -> Path | None:
+    try:
+        return ModelStore(settings.state_dir).in_service(settings.model)
+    except OSError:  # The check of the state folder reports it.
+        return settings.model
+
+
+def _no_model(path: Path | None, *, enrolled: bool) -> Finding:
+    absent = f"{path} is not there" if path else "none is set"
+    remedy = "Send one with `gramscope deploy`" if enrolled else "The daemon needs a bundle"
+    verdict: Verdict = "failed" if path and not enrolled else "warning"
+    return Finding.of("model", verdict, f"{absent}, so the demo model stands in. {remedy}")
 
 
 def _survey(selector: Selector, settings: Settings) -> Iterator[Finding]:
