@@ -13,6 +13,7 @@ from gramscope.images.scale import read_scale
 from gramscope.reading.quality import assess
 from gramscope.simulator import SPECIES, draw_field
 from gramscope.simulator.microscope import Slide, film
+from gramscope_training.data.samples import list_samples
 from hardware.benches import Mjpeg
 from rig.waiting import PATIENCE_S, wait_for
 
@@ -48,6 +49,8 @@ def test_each_sharp_field_is_saved_once_even_over_two_sittings(capture, video, t
     fields = [read_image(folder / f"field-000{number}.png") for number in (1, 2, 3, 4)]
     assert all(field.shape == (480, 640, 3) and assess(field).sharp for field in fields)
     assert read_scale(folder) == 0.05
+    samples = list_samples(tmp_path / "data").samples
+    assert [(sample.label, sample.slide) for sample in samples] == [("E. coli", "007")] * 4
     assert "0.05 µm per pixel, not 0.1" in capture(video, "--um-per-pixel", 0.1, status=2).stderr
 
 
