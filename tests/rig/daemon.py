@@ -7,6 +7,7 @@ from contextlib import suppress
 from gramscope.daemon.control import DaemonUnreachableError, send_command
 from gramscope.demo import DEMO_BUNDLE
 from gramscope.link.messages import Command
+from rig.fields import RODS, save_fields
 from rig.waiting import PATIENCE_S, wait_for
 
 
@@ -67,6 +68,16 @@ class Daemon:
     def wait_for_problem(self, words):
         return self.wait_until(lambda status: words in " ".join(status.problems))
 
+    def wait_for_change(self, *phases):
+        """The status, once the latest change of model is in one of these phases."""
+        return self.wait_until(lambda s: s.update.change and s.update.change.phase in phases)
+
+    def read_a_field(self, slide=""):
+        """Has one more file examined, and returns the hash of the model in service."""
+        count = self.ask("status").status.streams["field"].newest + 1
+        save_fields(self.inbox / slide, RODS, name=f"probe-{count}")
+        return self.wait_for_fields(count).model_sha256
+
     def stop(self):
         self.process.terminate()
         assert self.process.wait(PATIENCE_S) == 0, self.log()
@@ -75,6 +86,10 @@ class Daemon:
         if self.process:
             self.process.kill()
             self.process.wait()
+
+    def check_and_kill(self):
+        self.kill()
+        assert self.process is None or "Traceback" not in self.log(), self.log()
 
     def log(self):
         return self._log.read_text()

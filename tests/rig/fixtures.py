@@ -43,14 +43,10 @@ def listen(mosquitto, cleanup):
 def make_daemon(tmp_path, mosquitto, cleanup):
     """Makes daemons that are not yet started. None may ever print a traceback."""
 
-    def check_and_kill(daemon):
-        daemon.kill()
-        assert daemon.process is None or "Traceback" not in daemon.log(), daemon.log()
-
     def make(device_id="bench", **settings):
         defaults = {"broker": mosquitto.url, "device_id": device_id}
         daemon = Daemon(tmp_path / device_id, **defaults | settings)
-        cleanup(check_and_kill, daemon)
+        cleanup(daemon.check_and_kill)
         return daemon
 
     return make

@@ -1,0 +1,118 @@
+"""The commands, as an administrator uses them on a site of several devices."""
+
+import shutil
+
+import pytest
+
+from gramscope.bundle.archive import read_bundle
+from gramscope.images.decoding import read_image
+from gramscope_fleet.deployment import Deployer
+from gramscope_training.data.cache import image_id
+from rig.bundles import failing_its_self_test, self_test_cases, variation
+from rig.fields import CHAINS, CLUSTERS, RODS, YEAST, save_fields
+from rig.waiting import wait_for
+
+
+@pytest.fixture
+def run(lab, cli):
+    def on_the_site(*arguments, status=0):
+        done = cli(*arguments, "--site", lab.site.folder, status=status)
+        return done.stdout + done.stderr
+
+    return on_the_site
+
+
+def model_of(daemon):
+    return daemon.ask("status").status.model_sha256
+
+
+def test_a_rollout_halts_at_a_failure_and_an_offline_device_catches_up(
+    lab, run, old, new, tmp_path
+):
+    first, second, absent = map(lab.enrol, ["first", "second", "third"])
+    first.launch(), second.start(), first.wait_until(lambda status: True)
+    assert "give either --all or --device" in run("deploy", new.path, status=2)
+    assert "'frist' is not enrolled" in run("deploy", new.path, "--device", "frist", status=2)
+
+    failing = variation(tmp_path / "failing.gsm", failing_its_self_test)
+    said = run("deploy", failing, "--device", "first,second", status=1)
+    assert "first: failed: the bundle fails its self-test" in said
+    assert "second: skipped: the rollout halted at first" in said
+    assert second.ask("status").status.update.change is None
+
+    said = run("deploy", new.path, "--all", "--prove-s", "0.5", status=3)
+    assert said.index("first: model") < said.index("second: ") and "2 done, 1 pending" in said
+    assert "Not compared" in said
+    assert model_of(first) == model_of(second) == new.sha256
+
+    # It misses two changes of key as well.
+    run("site", "rotate-key")
+    retired = lab.site.read()
+    lab.site.change(lambda register: register.with_new_key())
+    absent.start()
+    with Deployer(lab.site):
+        assert absent.wait_for_change("done").model_sha256 == new.sha256
+    assert run("site", "status").count("| current |") == 3
+    order = retired.with_order("rollback", "third", new.sha256, 0).orders["third"]
+    lab.listen("third").publish("order", retired.sign(order).encode())
+    absent.wait_until(lambda status: "not signed" in (status.update.refused or ""))
+
+    shutil.rmtree(lab.site.folder / "bundles")
+    assert "3 done" in run("rollback", "--all")
+    assert [model_of(daemon) for daemon in (first, second, absent)] == [old.sha256] * 3
+    assert "no earlier model" in run("rollback", "--device", "first", status=1)
+
+
+def test_a_regression_is_refused_unless_forced(lab, run, old, tmp_path):
+    data = tmp_path / "data"
+    for species in (RODS, CLUSTERS, CHAINS, YEAST):
+        save_fields(data / species, species, 4)
+    save_fields(data / "Something else", RODS)
+
+    def swap_two_classes(manifest, files):
+        swapped = {RODS: YEAST, YEAST: RODS}
+        manifest["labels"] = [swapped.get(label, label) for label in manifest["labels"]]
+        for case in self_test_cases(manifest):
+            case["label"] = swapped.get(case["label"], case["label"])
+        manifest["provenance"]["trained_on"] = [image_id(read_image(data / RODS / "field-0.jpg"))]
+
+    worse = variation(tmp_path / "worse.gsm", swap_two_classes)
+    daemon = lab.enrol("bench").start()
+    assert "give one with --running" in run("deploy", worse, "--data", data, status=2)
+    said = run("deploy", worse, "--data", data, "--running", old.path, status=2)
+    assert "On 15 images" in said and "wrong calls rise from 0 to" in said
+    assert "left out 1 images of a class" in said and "left out 1 images that one of" in said
+    assert daemon.ask("status").status.update.change is None
+    assert "Forced, although it is worse" in run("deploy", worse, "--data", data, "--force")
+    assert model_of(daemon) == read_bundle(worse).sha256
+    assert "1 done" in run("deploy", old.path, "--data", data)
+
+
+def test_a_device_with_no_model_waits_for_its_first(lab, run, new, tmp_path):
+    daemon = lab.enrol("bench", model=tmp_path / "absent.gsm")
+    save_fields(daemon.inbox, RODS)
+    daemon.start().wait_for_problem("there is no model")
+    assert "there is no model" in daemon.ask("start_slide", "A").error
+    run("deploy", new.path)
+    wait_for(lambda: "is reading" in daemon.log())
+    assert daemon.wait_for_fields(1).model_sha256 == new.sha256
+
+
+def test_a_device_with_no_trusted_key_takes_only_local_files(lab, run, cli, old, new, tmp_path):
+    configured = shutil.copy(old.path, tmp_path / "configured.gsm")
+    daemon, server = lab.enrol("bench", trusted_key=None, model=configured).start(), lab.listen()
+    assert "has no trusted key" in run("deploy", new.path, status=1)
+    register = lab.site.read().with_order("deploy", "bench", new.sha256, 1)
+    server.publish("order", register.sign(register.orders["bench"]).encode())
+    assert "accepts no remote model" in server.wait("reply")[0]["error"]
+
+    assert "is in service" in cli("install", new.path, "--config", daemon.config).stdout
+    assert model_of(daemon) == new.sha256
+    daemon.stop()
+    configured.unlink()
+    assert "no daemon" in cli("install", "--previous", "--config", daemon.config).stdout
+    cli("install", new.path, "--config", daemon.config)
+
+    (daemon.state_dir / "models" / f"{new.sha256}.gsm").write_bytes(b"spoilt on the disk")
+    status = daemon.start().wait_for_problem("was taken out of service")
+    assert status.model_sha256 == old.sha256

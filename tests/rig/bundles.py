@@ -1,0 +1,26 @@
+import random
+
+from gramscope.bundle.archive import read_bundle, write_bundle
+from gramscope.bundle.manifest import Manifest
+from gramscope.demo import DEMO_BUNDLE
+
+
+def variation(path, change=lambda manifest, files: None, *, padding_bytes=0):
+    """The demo bundle with a note of its own, after `change` has edited its manifest and files."""
+    demo = read_bundle(DEMO_BUNDLE)
+    manifest = demo.manifest.model_dump() | {"note": path.stem}
+    files = {name: demo.read(name) for name in demo.manifest.files}
+    if padding_bytes:
+        files["padding"] = random.Random(0).randbytes(padding_bytes)
+    change(manifest, files)
+    write_bundle(path, Manifest.model_validate(manifest), files)
+    return path
+
+
+def self_test_cases(manifest):
+    return [case for variant in manifest["variants"].values() for case in variant["self_test"]]
+
+
+def failing_its_self_test(manifest, files):
+    for case in self_test_cases(manifest):
+        case["logits"] = [logit + 50 for logit in case["logits"]]
