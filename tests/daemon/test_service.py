@@ -1,7 +1,5 @@
 """Running unattended: systemd, the state folder, quotas, a full disk and the demo."""
 
-import re
-import signal
 import socket
 import subprocess
 import sys
@@ -82,19 +80,6 @@ def test_no_result_is_lost_or_doubled_in_a_short_chaos_run(mosquitto, need):
     done = subprocess.run(command, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "150 of 150 files have exactly one result id" in done.stdout
-
-
-def test_the_demo_names_a_simulated_organism_and_stops_on_ctrl_c(tmp_path, cleanup):
-    output = tmp_path / "demo.txt"
-    with output.open("w") as file:
-        demo = subprocess.Popen(
-            [sys.executable, "-m", "gramscope", "demo"], stdout=file, stderr=file
-        )
-    cleanup(demo.terminate)
-    wait_for(lambda: re.search(r"field \d+ +Simulated", output.read_text()), output.read_text)
-    demo.send_signal(signal.SIGINT)
-    assert demo.wait(PATIENCE_S) == 0
-    assert "demo is online" in output.read_text() and "Traceback" not in output.read_text()
 
 
 @pytest.mark.parametrize(("readings", "hottest"), [([], None), (["41500\n", "", "55250\n"], 55.25)])

@@ -40,6 +40,10 @@ _COMMANDS = {
     "monitor": _Entry("gramscope.commands.monitor:monitor", "Show results as they arrive."),
     "slide": _Entry("gramscope.commands.slide:app", "Start and end slides at the device."),
     "capture": _Entry("gramscope.commands.capture:capture", "Save a slide's fields to train on."),
+    "console": _Entry("gramscope_fleet.commands.console:app", "Serve the web console.", "fleet"),
+    "merge": _Entry(
+        "gramscope_fleet.commands.merge:merge", "Add reviewed slides to training data.", "fleet"
+    ),
     "site": _Entry("gramscope_fleet.commands.site:app", "Set up and keep the server.", "fleet"),
     "enroll": _Entry("gramscope_fleet.commands.site:enroll", "Add a device to the site.", "fleet"),
     "deploy": _Entry("gramscope_fleet.commands.deploy:deploy", "Send a model to devices.", "fleet"),
@@ -49,7 +53,9 @@ _COMMANDS = {
     "install": _Entry("gramscope.commands.install:install", "Put a bundle into service here."),
     "join": _Entry("gramscope.commands.join:join", "Make this device part of a site."),
     "doctor": _Entry("gramscope.commands.doctor:doctor", "Check that this device is fit to serve."),
-    "demo": _Entry("gramscope.commands.demo:demo", "Try it on a simulated microscope.", "demo"),
+    "demo": _Entry(
+        "gramscope_fleet.commands.demo:demo", "Try it on simulated microscopes.", "demo"
+    ),
 }
 
 

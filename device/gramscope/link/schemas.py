@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from gramscope.link import messages, orders, transfer
+from gramscope.link import messages, orders, reviews, transfer
 
 _PUBLISHED: dict[str, type[messages.Message]] = {
     "field": messages.FieldMessage,
@@ -14,6 +14,7 @@ _PUBLISHED: dict[str, type[messages.Message]] = {
     "reply": messages.Reply,
     "replay-request": messages.ReplayRequest,
     "replay-end": messages.ReplayEnd,
+    "review": reviews.Review,
     "watch": messages.Watch,
     "preview": messages.Preview,
     "chunk-request": transfer.ChunkRequest,

@@ -1,0 +1,161 @@
+"""`gramscope console`."""
+
+import logging
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from gramscope.commands import settings_options as options
+from gramscope.commands.terminal import out
+from gramscope.daemon.settings import SettingsError
+from gramscope.storage import check_owner
+from gramscope_fleet.console.settings import ConsoleSettings, load_console_settings
+from gramscope_fleet.console.store.accounts import Accounts
+from gramscope_fleet.console.store.backup import back_up
+from gramscope_fleet.console.store.database import Database
+
+app = typer.Typer(name="console", add_completion=False)
+
+Config = Annotated[
+    Path | None,
+    Option("--config", envvar="GRAMSCOPE_CONSOLE_CONFIG", help="A TOML file of console settings."),
+]
+StateDir = Annotated[
+    Path | None,
+    Option("--state-dir", envvar="GRAMSCOPE_CONSOLE_STATE_DIR", help="The console's own folder."),
+]
+DatabaseUrl = Annotated[
+    str | None,
+    Option(
+        "--database",
+        envvar="GRAMSCOPE_CONSOLE_DATABASE",
+        help="postgresql://USER@HOST/NAME, instead of SQLite.",
+    ),
+]
+_UserName = Annotated[str, Argument(help="As reviews will be signed.")]
+
+
+@app.callback(invoke_without_command=True)
+def console(
+    context: typer.Context,
+    config: Config = None,
+    state_dir: StateDir = None,
+    database: DatabaseUrl = None,
+    host: Annotated[
+        str | None, Option(help="127.0.0.1 by default. Any address but loopback needs a user.")
+    ] = None,
+    port: Annotated[int | None, Option(help="8642 by default; 0 takes a free one.")] = None,
+    site: Annotated[
+        Path | None, Option(envvar="GRAMSCOPE_SITE", help="The site, for its broker and models.")
+    ] = None,
+    broker: options.Broker = None,
+    mqtt_version: options.MqttVersion = None,
+) -> None:
+    """Store every device's results, and serve the pages that show and review them."""
+    if context.invoked_subcommand:
+        context.obj = {"config": config, "state_dir": state_dir, "database": database}
+        return
+    from gramscope_fleet.console.service import run_console
+
+    settings = load_console_settings(
+        config,
+        state_dir=state_dir,
+        database=database,
+        host=host,
+        port=port,
+        site=site,
+        broker=broker,
+        mqtt_version=mqtt_version,
+    )
+    logging.basicConfig(format="%(levelname)s %(message)s")
+    logging.getLogger("gramscope_fleet").setLevel(logging.INFO)
+    run_console(settings, stop_on_signals(), lambda url: out.print(f"The console is at {url}"))
+
+
+@app.command()
+def add_user(
+    context: typer.Context,
+    name: _UserName,
+    config: Config = None,
+    state_dir: StateDir = None,
+    database: DatabaseUrl = None,
+) -> None:
+    """Add a user, or change a password. Once there is a user, everyone must log in."""
+    if sys.stdin.isatty():
+        password = typer.prompt("Password", hide_input=True, confirmation_prompt=True)
+    else:
+        password = sys.stdin.readline().rstrip("\r\n")
+    with opened(_settings(context, config, state_dir, database), create=True) as store:
+        Accounts(store).set_password(name, password)
+    out.print(f"{name} can now log in.")
+
+
+@app.command()
+def remove_user(
+    context: typer.Context,
+    name: _UserName,
+    config: Config = None,
+    state_dir: StateDir = None,
+    database: DatabaseUrl = None,
+) -> None:
+    """Remove a user and end their logins. Their reviews stay."""
+    with opened(_settings(context, config, state_dir, database)) as store:
+        Accounts(store).remove(name)
+    out.print(f"{name} can no longer log in.")
+
+
+@app.command()
+def backup(
+    context: typer.Context,
+    folder: Annotated[Path, Argument(help="New, or an earlier backup.", file_okay=False)],
+    config: Config = None,
+    state_dir: StateDir = None,
+    database: DatabaseUrl = None,
+) -> None:
+    """Copy the database and the images. The console may be running."""
+    settings = _settings(context, config, state_dir, database)
+    with opened(settings) as store:
+        back_up(store, settings.images, folder)
+    out.print(f"Backed up to {folder}")
+
+
+@contextmanager
+def opened(settings: ConsoleSettings, *, create: bool = False) -> Iterator[Database]:
+    """The console's database. Without `create`, a mistyped folder is no empty console."""
+    url = settings.database_url
+    is_file = url.drivername == "sqlite"
+    expected = Path(url.database or "") if is_file else settings.state_dir
+    if not (create or expected.exists()):
+        raise SettingsError(
+            f"{expected} doesn't exist; give the --config or --state-dir that the console runs with"
+        )
+    if is_file and expected.exists():
+        check_owner(expected)
+    with closing(Database(url)) as database:
+        yield database
+
+
+def stop_on_signals() -> threading.Event:
+    stopping = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stopping.set())
+    return stopping
+
+
+def _settings(
+    context: typer.Context, config: Path | None, state_dir: Path | None, database: str | None
+) -> ConsoleSettings:
+    """Options count on either side of the subcommand."""
+    before = context.obj
+    return load_console_settings(
+        config or before["config"],
+        state_dir=state_dir or before["state_dir"],
+        database=database or before["database"],
+    )

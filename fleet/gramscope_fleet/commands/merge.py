@@ -1,0 +1,73 @@
+"""`gramscope merge`."""
+
+import shlex
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from gramscope.commands.terminal import err, out, print_table
+from gramscope.images.finding import printable
+from gramscope.slides.description import inert
+from gramscope_fleet.commands.console import Config, DatabaseUrl, StateDir, opened
+from gramscope_fleet.console.review.merging import Plan, carry_out, class_sizes, plan_merge
+from gramscope_fleet.console.settings import load_console_settings
+from gramscope_fleet.console.store import slides, tables
+
+_FEWEST_IMAGES = 3
+
+
+def merge(
+    data: Annotated[Path, Argument(help="The folder of class folders that you train on.")],
+    config: Config = None,
+    state_dir: StateDir = None,
+    database: DatabaseUrl = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say what would change.")] = False,
+) -> None:
+    """Add the console's reviewed slides to a training folder, and follow later changes to them."""
+    settings = load_console_settings(config, state_dir=state_dir, database=database)
+    with opened(settings) as store:
+        touched = slides.all_dossiers(store, tables.slides.c.review_revision > 0)
+        plan = plan_merge(touched, settings.images, data)
+    before = class_sizes(plan)
+    if not dry_run:
+        carry_out(plan)
+    _describe(plan, before)
+    if dry_run:
+        out.print("Nothing was changed.")
+    elif plan.copies or plan.removals:
+        out.print(
+            f"Next: gramscope train {shlex.quote(printable(data))} --out NEW_RUN "
+            "--from DEPLOYED_RUN"
+        )
+    if plan.not_fetched:
+        err.print(
+            f"{plan.not_fetched} reviewed image(s) are not at the console. It fetches them while "
+            "their devices are online, unless those have dropped them; merge again later."
+        )
+        raise typer.Exit(1)
+
+
+def _describe(plan: Plan, before: Counter[str]) -> None:
+    added = Counter(plan.label_of(copy.target) for copy in plan.copies)
+    removed = Counter(map(plan.label_of, plan.removals))
+    after, changed = before + added - removed, sorted(added | removed)
+    if changed:
+        print_table(
+            ["Class", "Added", "Removed", "Images now"],
+            (
+                [inert(x) + ("" if before[x] else " (new)"), added[x], removed[x], after[x]]
+                for x in changed
+            ),
+        )
+    out.print(
+        f"{len(plan.copies)} image(s) added, {len(plan.removals)} removed, "
+        f"{plan.already_there} already there."
+    )
+    for reason, count in plan.left_out.most_common():
+        out.print(inert(f"Left out {count} slide(s): {reason}."))
+    for label in changed:
+        if 0 < after[label] < _FEWEST_IMAGES:
+            out.print(inert(f"{label} needs at least {_FEWEST_IMAGES} images to be trained on."))

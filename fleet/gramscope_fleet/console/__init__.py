@@ -1,0 +1,1 @@
+"""The web console: it stores results, shows them, and takes reviews."""

@@ -1,0 +1,120 @@
+"""A device's condition, as alerts in plain words. Nothing here does I/O."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from statistics import fmean
+from typing import Literal, NamedTuple
+
+from gramscope.link.messages import Status
+from gramscope.reading.morphotypes import name_key
+
+SILENT_S = 30
+"""A device reports every 2 s. After this long it is offline, whatever it said last."""
+RECENT_SLIDES, EARLIER_SLIDES = 10, 50
+
+_FEWEST_SLIDES = 5
+_RISING_SHARE, _HIGH_SHARE = 0.25, 0.5
+_LOW_DISK_BYTES = 2_000_000_000
+_LONG_BACKLOG = 100
+_HOT_C = 85
+_SOURCE_TROUBLE = {
+    "stalled": "Camera stalled",
+    "frozen": "Camera frozen",
+    "unavailable": "Source unavailable",
+}
+
+
+class Alert(NamedTuple):
+    level: Literal["fault", "warning"]
+    title: str
+    advice: str = ""
+
+
+class Control(NamedTuple):
+    """The latest control slide of one device and model."""
+
+    slide: int
+    passed: bool
+    time: datetime
+
+
+def control_passes(strain: str, outcome: str, label: str) -> bool:
+    """The strain may go on past its species, as `Escherichia coli ATCC 25922` does."""
+    return outcome == "identified" and f"{name_key(strain)} ".startswith(f"{name_key(label)} ")
+
+
+def unfamiliar_trend(shares: Sequence[float]) -> tuple[float | None, float | None]:
+    """The mean of the recent slides and of those before, from each one's share, newest first."""
+    recent, before = (
+        fmean(part) if len(part) >= _FEWEST_SLIDES else None
+        for part in (shares[:RECENT_SLIDES], shares[RECENT_SLIDES:])
+    )
+    return recent, before
+
+
+@dataclass(frozen=True)
+class Device:
+    status: Status
+    """The last one from when it was online."""
+    online: bool
+    heard_at: datetime
+    control: Control | None = None
+    unfamiliar_recent: float | None = None
+    unfamiliar_before: float | None = None
+    results_lost: int = 0
+
+    @property
+    def id(self) -> str:
+        return self.status.device_id
+
+    @property
+    def verified(self) -> bool:
+        return self.control is not None and self.control.passed
+
+    @cached_property
+    def alerts(self) -> list[Alert]:
+        """Faults first."""
+        offline = Alert("fault", "Offline", "If it is running, its results wait in its journal.")
+        now = self._machine_alerts() if self.online else [offline]
+        return sorted([*now, *self._result_alerts()], key=lambda alert: alert.level)
+
+    def _machine_alerts(self) -> Iterator[Alert]:
+        status, faults = self.status, []
+        if trouble := _SOURCE_TROUBLE.get(status.source_state or ""):
+            faults.append(trouble)
+        if status.disk_full:
+            faults.append("Disk full")
+        elif status.disk_free_bytes is not None and status.disk_free_bytes < _LOW_DISK_BYTES:
+            yield Alert("warning", "Disk low", "Free some space, or it will drop its old images.")
+        if faults or status.problems:
+            # The device's own words give the remedy.
+            remedies = " ".join(f"{text[:1].upper()}{text[1:300]}." for text in status.problems[:5])
+            yield Alert("fault", ", ".join(faults) or "Needs attention", remedies)
+        if (status.backlog or 0) >= _LONG_BACKLOG:
+            yield Alert(
+                "warning", "Results are waiting", "It sends them as fast as its link allows."
+            )
+        if (status.temperature_c or 0) >= _HOT_C:
+            yield Alert("warning", "Running hot", "Check its fan and the space around it.")
+        change = status.update and status.update.change
+        if change and change.phase == "failed":
+            yield Alert("warning", "Model update failed", (change.reason or "")[:300])
+
+    def _result_alerts(self) -> Iterator[Alert]:
+        if self.control and not self.control.passed:
+            advice = "Don't rely on its calls until a control slide passes."
+            yield Alert("fault", "Control failed", advice)
+        if self.results_lost:
+            advice = f"{self.results_lost:,} expired on the device before they could be fetched."
+            yield Alert("warning", "Results lost", advice)
+        recent, before = self.unfamiliar_recent or 0, self.unfamiliar_before
+        rising = recent >= _RISING_SHARE and before is not None and recent >= 2 * before
+        if rising or recent >= _HIGH_SHARE:
+            since = f", up from {before:.0%}" if rising else ""
+            yield Alert(
+                "warning",
+                "Unfamiliar fields rising" if rising else "Many unfamiliar fields",
+                f"{recent:.0%} on recent slides{since}. Check the stain, the lamp and the optics.",
+            )

@@ -1,0 +1,146 @@
+"""The console's second connection: commands, previews, images and reviews.
+
+Results have a connection of their own, so that pictures never crowd them out.
+"""
+
+import queue
+import secrets
+import threading
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import ValidationError
+from sqlalchemy.exc import DBAPIError
+
+from gramscope.errors import GramscopeError
+from gramscope.link import topics
+from gramscope.link.broker import BrokerError, BrokerSettings
+from gramscope.link.connection import Connection, Received
+from gramscope.link.messages import Command, Message, Preview, Reply, Watch
+from gramscope.link.transfer import Chunk
+from gramscope.records import explain
+from gramscope_fleet.console.link.announcer import Announcer
+from gramscope_fleet.console.link.fetcher import Fetcher
+from gramscope_fleet.console.link.notices import Notices
+from gramscope_fleet.console.store.database import Database, cause_of
+
+_TICK_S = 0.1
+_RECONNECT_S = 1
+# A device reads the files that came before a command first, and waits 12 s for a slow copy.
+_REPLY_S = 30
+_LEASE_S, _RENEW_S = 6, 2
+_PREVIEW_LIFE_S = 5
+
+
+class CommandError(GramscopeError):
+    """A device refused a command, or didn't answer."""
+
+
+class Sighting(NamedTuple):
+    at_s: float
+    preview: Preview
+
+
+class Switchboard:
+    """`run` has a thread of its own. Any thread may call `command` and `watch`."""
+
+    def __init__(
+        self, settings: BrokerSettings, database: Database, images: Path, notices: Notices
+    ) -> None:
+        self._settings, self._notices = settings, notices
+        self._announcer = Announcer(database)
+        self._fetcher = Fetcher(database, images, notices)
+        self._stopping = threading.Event()
+        self._outgoing: queue.SimpleQueue[tuple[str, Message]] = queue.SimpleQueue()
+        self._awaited: dict[tuple[str, str | None], queue.SimpleQueue[Reply]] = {}
+        self._leased_at: dict[str, float] = {}
+        self._sightings: dict[str, Sighting] = {}
+        self.active_at = time.monotonic()
+        self.outage: str | None = "connecting"
+
+    @property
+    def review_refusal(self) -> str | None:
+        return self._announcer.refusal
+
+    def command(self, device_id: str, command: Command) -> Reply:
+        """Raises `CommandError`."""
+        if self.outage:
+            raise CommandError(f"nothing was sent: {self.outage}")
+        command = command.model_copy(update={"id": secrets.token_hex(8)})
+        replies = self._awaited[device_id, command.id] = queue.SimpleQueue()
+        self._outgoing.put((topics.topic(device_id, topics.COMMAND), command))
+        try:
+            reply = replies.get(timeout=_REPLY_S)
+        except queue.Empty:
+            raise CommandError(f"{device_id} didn't answer; see whether it has acted") from None
+        finally:
+            del self._awaited[device_id, command.id]
+        if not reply.ok:
+            raise CommandError(reply.error or f"{device_id} refused")
+        return reply
+
+    def watch(self, device_id: str) -> Sighting | None:
+        """The latest preview. They keep coming for as long as this keeps being called."""
+        now = time.monotonic()
+        if not self.outage and now - self._leased_at.get(device_id, -_RENEW_S) >= _RENEW_S:
+            self._leased_at[device_id] = now
+            self._outgoing.put((topics.topic(device_id, topics.WATCH), Watch(seconds=_LEASE_S)))
+        sighting = self._sightings.get(device_id)
+        return sighting if sighting and now - sighting.at_s < _PREVIEW_LIFE_S else None
+
+    def run(self) -> None:
+        while not self._stopping.is_set():
+            self.active_at = time.monotonic()
+            try:
+                client_id = f"gramscope-console-{secrets.token_hex(4)}"
+                with closing(Connection(self._settings, client_id)) as connection:
+                    self._serve(connection)
+            except BrokerError as error:
+                self.outage = str(error)
+                self._stopping.wait(_RECONNECT_S)
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def _serve(self, connection: Connection) -> None:
+        names = topics.REPLY, topics.PREVIEW, topics.IMAGE_CHUNK
+        connection.subscribe(*(topics.topic(topics.ANY_DEVICE, name) for name in names))
+        # A command from before the outage may be for a slide that has left the stage.
+        self._outgoing = queue.SimpleQueue()
+        self._announcer.start_over()
+        self.outage = None
+        while not self._stopping.is_set():
+            self.active_at = time.monotonic()
+            while not self._outgoing.empty():
+                topic, message = self._outgoing.get()
+                connection.publish(topic, message.encode())
+            try:
+                for event in connection.events(_TICK_S):
+                    if isinstance(event, Received):
+                        self._receive(event)
+                    elif not self._announcer.acknowledge(event) and event.refusal:
+                        self._notices.add(
+                            f"the broker refused us ({event.refusal}); check its access list"
+                        )
+                self._announcer.step(connection)
+                self._fetcher.step(connection)
+            except DBAPIError as error:
+                self._notices.add(f"the database failed: {cause_of(error)}")
+                self._stopping.wait(_RECONNECT_S)
+
+    def _receive(self, received: Received) -> None:
+        device_id, name = topics.split(received.topic)
+        try:
+            if name == topics.IMAGE_CHUNK:
+                self._fetcher.accept(device_id, Chunk.model_validate_json(received.payload))
+            elif name == topics.REPLY:
+                reply = Reply.model_validate_json(received.payload)
+                if replies := self._awaited.get((device_id, reply.id)):
+                    replies.put(reply)
+            elif device_id in self._leased_at and not received.retained:
+                preview = Preview.model_validate_json(received.payload)
+                self._sightings[device_id] = Sighting(time.monotonic(), preview)
+        except ValidationError as error:
+            self._notices.add(f"ignored a message on {received.topic}: {explain(error)}")

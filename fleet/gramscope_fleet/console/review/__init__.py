@@ -1,0 +1,1 @@
+"""What people say about a slide, and how that becomes training data."""

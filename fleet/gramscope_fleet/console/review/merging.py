@@ -1,0 +1,184 @@
+"""Bringing a training folder up to date with the reviews.
+
+A slide's images go to `DATA/LABEL/SLIDE/reviewed-MARK/`. Those last folders are the merge's own:
+when a review changes, it takes their images back out. It touches nothing else.
+"""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from gramscope.cameras.collection import CollectionError, SlideFolder
+from gramscope.errors import GramscopeError
+from gramscope.images.finding import find_images, is_hidden
+from gramscope.images.scale import SCALE_FILE, write_scale
+from gramscope.link.reviews import Review
+from gramscope.reading.morphotypes import is_background
+from gramscope.slides.report import Evidence
+from gramscope.slides.tally import STAINED
+from gramscope.storage import write_atomically
+from gramscope_fleet.console.store.images import Image
+from gramscope_fleet.console.store.slides import Dossier, Slide
+
+_PREFIX = "reviewed-"
+_OUR_IMAGE = re.compile(r"[0-9a-f]{64}\.jpg")
+
+
+class MergeError(GramscopeError):
+    pass
+
+
+class Copy(NamedTuple):
+    source: Path
+    target: Path
+    um_per_pixel: float | None
+
+
+@dataclass
+class Plan:
+    root: Path
+    copies: list[Copy] = field(default_factory=list)
+    removals: list[Path] = field(default_factory=list)
+    already_there: int = 0
+    not_fetched: int = 0
+    left_out: Counter[str] = field(default_factory=Counter)
+    """How many slides, by the reason."""
+
+    def label_of(self, image: Path) -> str:
+        return image.relative_to(self.root).parts[0]
+
+
+def plan_merge(dossiers: Iterable[Dossier], images: Path, data: Path) -> Plan:
+    """`dossiers` are all the slides that anyone has touched. Raises `MergeError`."""
+    plan = Plan(_class_root(data))
+    background = next((p.name for p in _folders(plan.root) if is_background(p.name)), None)
+    earlier: dict[str, list[Path]] = {}
+    for path in sorted(plan.root.glob(f"*/*/{_PREFIX}*/**/*.jpg")):
+        if _OUR_IMAGE.fullmatch(path.name):
+            earlier.setdefault(path.relative_to(plan.root).parts[2], []).append(path)
+    for dossier in dossiers:
+        mark = _PREFIX + _digest(f"{dossier.slide.device_id}/{dossier.slide.examination_id}")
+        before = earlier.get(mark, [])
+        targets = _plan_slide(plan, dossier, mark, images, background, before)
+        plan.removals += [path for path in before if path not in targets]
+    return plan
+
+
+def carry_out(plan: Plan) -> None:
+    """Safe to interrupt, and then to run again."""
+    for source, target, um_per_pixel in plan.copies:
+        content = source.read_bytes()
+        if hashlib.sha256(content).hexdigest() != target.stem:
+            raise MergeError(
+                f"{source} is damaged; delete it, and open its slide in the console to fetch it "
+                "again"
+            )
+        if um_per_pixel:
+            write_scale(target.parent, um_per_pixel)
+        write_atomically(target, content)
+    for path in plan.removals:
+        path.unlink()
+        if not any(path.parent.glob("*.jpg")):
+            (path.parent / SCALE_FILE).unlink(missing_ok=True)
+        with suppress(OSError):  # The first folder that isn't empty ends it.
+            for folder in list(path.relative_to(plan.root).parents)[:-1]:
+                (plan.root / folder).rmdir()
+
+
+def class_sizes(plan: Plan) -> Counter[str]:
+    """How many images each class has on disk."""
+    return Counter({p.name: sum(1 for _ in find_images(p)) for p in _folders(plan.root)})
+
+
+def _plan_slide(
+    plan: Plan,
+    dossier: Dossier,
+    mark: str,
+    images: Path,
+    background: str | None,
+    before: list[Path],
+) -> set[Path]:
+    """Returns where the slide's images belong."""
+    slide, review = dossier.slide, dossier.review
+    if reason := _objection(slide, review, background):
+        plan.left_out[reason] += 1
+        return set()
+    assert review and review.call
+    label = review.call.organisms[0] if review.call.organisms else background or ""
+    try:
+        folder = SlideFolder(plan.root, label, _folder_name(slide, mark), None).path / mark
+    except CollectionError:
+        plan.left_out[f"called {label!r}, which can't name a folder"] += 1
+        return set()
+    # Whatever was stained on a slide with no organisms is debris, which background should show.
+    fit = STAINED if review.call.organisms else (*STAINED, "blank")
+    usable = [e for e in dossier.report.evidence if e.outcome in fit]
+    # The same picture may be the evidence of two fields, and excluding either excludes it.
+    barred = {e.sha256 for e in usable if e.field_id in review.excluded_fields}
+    examples = {e.sha256: e for e in usable if e.sha256 not in barred}
+    if not examples:
+        plan.left_out["without a usable image"] += 1
+    targets = {_target(folder, evidence, usable[0]): evidence for evidence in examples.values()}
+    for target, evidence in targets.items():
+        fetched = Image(slide.device_id, evidence.sha256).path(images)
+        sources = [fetched, *(path for path in before if path.name == target.name)]
+        if target in before:
+            plan.already_there += 1
+        elif source := next(filter(Path.exists, sources), None):
+            plan.copies.append(Copy(source, target, evidence.um_per_pixel))
+        else:
+            plan.not_fetched += 1
+    return set(targets)
+
+
+def _objection(slide: Slide, review: Review | None, background: str | None) -> str | None:
+    if slide.state == "void":
+        return "void"
+    if slide.control_strain:
+        return "used as a control"
+    if review is None or review.call is None:
+        return "not confirmed or corrected"
+    if slide.revised_since_review:
+        return "revised by the device since the review"
+    if len(review.call.organisms) > 1:
+        return "mixed"
+    if not review.call.organisms and background is None:
+        return "negative, and the folder has no background class"
+    return None
+
+
+def _target(folder: Path, evidence: Evidence, first: Evidence) -> Path:
+    """A folder states one scale, and a restart may have changed the device's."""
+    if evidence.um_per_pixel != first.um_per_pixel:
+        folder = folder / f"scale-{evidence.um_per_pixel}"
+    return folder / f"{evidence.sha256}.jpg"
+
+
+def _folder_name(slide: Slide, mark: str) -> str:
+    """Sittings with the same id share a folder, so that no split parts one piece of glass."""
+    if slide.name is None:
+        return mark.replace(_PREFIX, "unassigned-")
+    plain = re.sub(r"[^\w .-]", "_", slide.name)[:40].strip(". ")
+    return (
+        plain if plain == slide.name and not is_hidden(plain) else f"{plain}_{_digest(slide.name)}"
+    )
+
+
+def _class_root(data: Path) -> Path:
+    if not data.is_dir():
+        raise MergeError(f"{data} is not a folder; give the folder of classes that you train on")
+    # In data that came already split, new images are for training.
+    return next((p for p in _folders(data) if p.name.lower() in ("train", "training")), data)
+
+
+def _folders(root: Path) -> list[Path]:
+    return sorted(path for path in root.iterdir() if path.is_dir() and not is_hidden(path.name))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]

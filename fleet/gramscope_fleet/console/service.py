@@ -1,0 +1,99 @@
+"""The console as a running whole: the database, two links, the deployer and the web server."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+
+import uvicorn
+
+from gramscope.daemon import machine
+from gramscope.daemon.worker import Worker
+from gramscope.link.broker import BrokerSettings
+from gramscope.storage import check_owner
+from gramscope_fleet.console.link.collector import Collector
+from gramscope_fleet.console.link.notices import Notices
+from gramscope_fleet.console.link.switchboard import Switchboard
+from gramscope_fleet.console.listening import open_door, plan_door
+from gramscope_fleet.console.parts import Parts
+from gramscope_fleet.console.rollouts import Rollouts
+from gramscope_fleet.console.settings import ConsoleSettings
+from gramscope_fleet.console.store.accounts import Accounts
+from gramscope_fleet.console.store.database import Database
+from gramscope_fleet.console.web.app import make_app
+from gramscope_fleet.deployment import Deployer, Site
+
+_CHECK_EVERY_S = 0.5
+_HUNG_S = 60
+_SHUTDOWN_S = 2
+
+
+def run_console(
+    settings: ConsoleSettings,
+    stopping: threading.Event,
+    on_ready: Callable[[str], None],
+    check: Callable[[], None] = lambda: None,
+) -> None:
+    """Serve until `stopping` is set, or `check` raises. `on_ready` is given the address."""
+    site = Site(settings.site) if settings.site else None
+    own_broker = site is None or "broker" in settings.model_fields_set
+    broker: BrokerSettings = site.broker_settings() if site and not own_broker else settings
+    broker.read_password()
+    broker.tls_context()
+    settings.state_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
+    check_owner(settings.state_dir)
+    with ExitStack() as resources:
+        database = resources.enter_context(closing(Database(settings.database_url)))
+        accounts, notices = Accounts(database), Notices()
+        door = plan_door(settings, has_users=bool(accounts.names()))
+        listener, address = open_door(door, settings.port)
+        resources.enter_context(listener)
+        deployer = resources.enter_context(Deployer(site, broker)) if site else None
+        collector = Collector(broker, database, notices)
+        switchboard = Switchboard(broker, database, settings.images, notices)
+        parts = Parts(
+            database,
+            accounts,
+            settings.images,
+            collector,
+            switchboard,
+            notices,
+            rollouts=Rollouts(deployer) if deployer else None,
+            open_to=door.open_to,
+        )
+        server = uvicorn.Server(
+            uvicorn.Config(
+                make_app(parts),
+                ssl_certfile=door.cert_file,
+                ssl_keyfile=settings.https_key_file,
+                lifespan="off",
+                ws="none",
+                log_config=None,
+                access_log=False,
+                server_header=False,
+                timeout_graceful_shutdown=_SHUTDOWN_S,
+            )
+        )
+        workers = [
+            resources.enter_context(closing(Worker(name, run, stop)))
+            for name, run, stop in (
+                ("collector", collector.run, collector.stop),
+                ("switchboard", switchboard.run, switchboard.stop),
+                (
+                    "web",
+                    lambda: server.run([listener]),
+                    lambda: setattr(server, "should_exit", True),
+                ),
+            )
+        ]
+        machine.notify_systemd("READY=1")
+        on_ready(address)
+        while not stopping.wait(_CHECK_EVERY_S):
+            check()
+            for worker in workers:
+                worker.raise_if_failed()
+            if deployer:
+                deployer.pause(0)
+            if time.monotonic() - min(collector.active_at, switchboard.active_at) < _HUNG_S:
+                machine.notify_systemd("WATCHDOG=1")
+        machine.notify_systemd("STOPPING=1")

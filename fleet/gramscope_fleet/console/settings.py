@@ -1,0 +1,85 @@
+"""The console's settings. An option or its variable outranks the TOML file."""
+
+from pathlib import Path
+
+import platformdirs
+from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
+
+from gramscope.daemon.settings import SettingsError, _read_file
+from gramscope.link.broker import BrokerSettings
+from gramscope.records import explain
+from gramscope_fleet.commands.site_option import DEFAULT_SITE
+
+SQLITE_FILE = "console.sqlite"
+IMAGES = "images"
+
+_USUAL_CONFIG = Path("/etc/gramscope/console.toml")
+_OWN_PATH_KEYS = ("site", "https_cert_file", "https_key_file")
+
+
+class ConsoleSettings(BrokerSettings):
+    """docs/console.md explains each key."""
+
+    host: str = Field("127.0.0.1", min_length=1)
+    port: int = Field(8642, ge=0, le=65535)
+    state_dir: Path = Field(
+        default_factory=lambda: platformdirs.user_state_path("gramscope-console")
+    )
+    database: SecretStr | None = None
+    site: Path | None = None
+    https_cert_file: Path | None = None
+    https_key_file: Path | None = None
+
+    @field_validator("database")
+    @classmethod
+    def _is_a_database(cls, secret: SecretStr) -> SecretStr:
+        try:
+            url = _parsed(secret)
+            if url.drivername == "postgresql" or (url.drivername == "sqlite" and url.database):
+                return secret
+        except (ArgumentError, ValueError):
+            pass
+        raise ValueError("write it as postgresql://USER@HOST/NAME, or leave it out for SQLite")
+
+    @model_validator(mode="after")
+    def _has_no_unused_key(self) -> "ConsoleSettings":
+        if self.https_key_file and not self.https_cert_file:
+            raise ValueError("https_key_file needs https_cert_file too")
+        return self
+
+    @property
+    def database_url(self) -> URL:
+        if self.database:
+            return _parsed(self.database)
+        return URL.create("sqlite", database=str(self.state_dir / SQLITE_FILE))
+
+    @property
+    def images(self) -> Path:
+        return self.state_dir / IMAGES
+
+
+def load_console_settings(config: Path | None, **options: object) -> ConsoleSettings:
+    """Options that are None were not given. Raises `SettingsError`."""
+    config = config or (_USUAL_CONFIG if _USUAL_CONFIG.exists() else None)
+    values = _read_file(config) if config else {}
+    for key in _OWN_PATH_KEYS:
+        if config and isinstance(values.get(key), str):
+            values[key] = config.parent / Path(values[key]).expanduser()
+    values |= {key: value for key, value in options.items() if value is not None}
+    if not values.keys() & {"site", "broker"} and DEFAULT_SITE.exists():
+        values["site"] = DEFAULT_SITE
+    if unknown := sorted(values.keys() - ConsoleSettings.model_fields.keys()):
+        known = ", ".join(ConsoleSettings.model_fields)
+        raise SettingsError(f"{unknown[0]} (in {config}): no such key; the keys are {known}")
+    try:
+        return ConsoleSettings.model_validate(values)
+    except ValidationError as error:
+        raise SettingsError(explain(error).replace("Value error, ", "")) from None
+
+
+def _parsed(secret: SecretStr) -> URL:
+    url = make_url(secret.get_secret_value().strip())
+    backend = url.get_backend_name()
+    return url.set(drivername="postgresql" if backend == "postgres" else backend)

@@ -1,0 +1,90 @@
+"""Users, and the logins of their browsers."""
+
+import hashlib
+import secrets
+from datetime import timedelta
+from functools import cache
+
+from argon2 import PasswordHasher
+from argon2.exceptions import VerificationError
+from sqlalchemy import delete, insert, select
+
+from gramscope.errors import GramscopeError
+from gramscope_fleet.console.store import tables as t
+from gramscope_fleet.console.store.database import Database
+
+LOGIN_LIFE = timedelta(hours=12)
+SHORTEST_PASSWORD = 10
+
+_hasher = PasswordHasher()
+
+
+class AccountError(GramscopeError):
+    pass
+
+
+class Accounts:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def names(self) -> list[str]:
+        with self._database.reading() as connection:
+            return sorted(connection.scalars(select(t.users.c.name)))
+
+    def set_password(self, name: str, password: str) -> None:
+        """Adds the user, or changes their password and ends their logins."""
+        if not _is_a_name(name):
+            raise AccountError("a user's name is 1 to 64 printable characters, with no colon")
+        if len(password) < SHORTEST_PASSWORD:
+            raise AccountError(f"a password needs at least {SHORTEST_PASSWORD} characters")
+        password_hash = _hasher.hash(password)
+        with self._database.writing() as connection:
+            connection.execute(delete(t.users).where(t.users.c.name == name))
+            connection.execute(insert(t.users).values(name=name, password_hash=password_hash))
+
+    def remove(self, name: str) -> None:
+        if name not in (names := self.names()):
+            raise AccountError(f"there is no user {name!r}; the users are: {', '.join(names)}")
+        with self._database.writing() as connection:
+            connection.execute(delete(t.users).where(t.users.c.name == name))
+
+    def is_password(self, name: str, password: str) -> bool:
+        """As slow for an unknown name as for a known one."""
+        query = select(t.users.c.password_hash).where(t.users.c.name == name)
+        with self._database.reading() as connection:
+            known = connection.scalar(query) if _is_a_name(name) else None
+        try:
+            return _hasher.verify(known or _nobodys_hash(), password)
+        except VerificationError:
+            return False
+
+    def log_in(self, name: str) -> str:
+        """A token for the cookie. Only its hash is stored, so a backup opens no door."""
+        token, now = secrets.token_urlsafe(32), t.now()
+        login = {"token_sha256": _digest(token), "name": name, "expires_at": now + LOGIN_LIFE}
+        with self._database.writing() as connection:
+            connection.execute(delete(t.logins).where(t.logins.c.expires_at < now))
+            connection.execute(insert(t.logins), login)
+        return token
+
+    def log_out(self, token: str) -> None:
+        with self._database.writing() as connection:
+            connection.execute(delete(t.logins).where(t.logins.c.token_sha256 == _digest(token)))
+
+    def holder_of(self, token: str) -> str | None:
+        valid = t.logins.c.token_sha256 == _digest(token), t.logins.c.expires_at > t.now()
+        with self._database.reading() as connection:
+            return connection.scalar(select(t.logins.c.name).where(*valid))
+
+
+def _is_a_name(name: str) -> bool:
+    return 0 < len(name) <= 64 and name.isprintable() and name == name.strip() and ":" not in name
+
+
+def _digest(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()
+
+
+@cache
+def _nobodys_hash() -> str:
+    return _hasher.hash(secrets.token_urlsafe())

@@ -1,0 +1,96 @@
+"""Opening the database, bringing its schema up to date, and transactions on it."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from sqlalchemy import URL, Connection, Engine, Table, create_engine, event
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import DBAPIError
+
+from gramscope.errors import GramscopeError
+
+_BUSY_S = 30
+_CONNECT_S = 10
+
+
+class DatabaseError(GramscopeError):
+    pass
+
+
+class Database:
+    def __init__(self, url: URL) -> None:
+        """Creates or migrates the schema. Raises `DatabaseError`."""
+        self.url = url
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        self._engine = _sqlite_engine(url) if self.is_sqlite else _postgresql_engine(url)
+        self._one_writer = threading.Lock()
+        try:
+            with self.writing() as connection:
+                command.upgrade(migrations(connection), "head")
+        except DBAPIError as error:
+            raise DatabaseError(
+                f"the database {url} can't be opened ({cause_of(error)}); check `database`, "
+                "and that this user may write to it"
+            ) from error
+        except CommandError as error:
+            raise DatabaseError(
+                f"the database {url} was written by a later Gramscope ({error}); upgrade this one"
+            ) from error
+
+    def reading(self) -> AbstractContextManager[Connection]:
+        return self._engine.connect()
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """One transaction, which is on disk when the block ends."""
+        with self._one_writer, self._engine.begin() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+
+def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+    """An INSERT that can take an ON CONFLICT clause."""
+    return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)  # type: ignore[no-any-return]
+
+
+def cause_of(error: DBAPIError) -> str:
+    """The driver's own words, without the statement and its values."""
+    return str(error.orig).partition("\n")[0]
+
+
+def migrations(connection: Connection) -> Config:
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", f"{__package__}:migrations")
+    return config
+
+
+def _sqlite_engine(url: URL) -> Engine:
+    Path(url.database or "").parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    # `writing` begins transactions itself; the driver would leave DDL and reads outside them.
+    engine = create_engine(url, connect_args={"timeout": _BUSY_S, "isolation_level": None})
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def _postgresql_engine(url: URL) -> Engine:
+    return create_engine(
+        url.set(drivername="postgresql+psycopg"),
+        pool_pre_ping=True,
+        # A prepared statement's plan would ignore which filters a search has.
+        connect_args={"connect_timeout": _CONNECT_S, "prepare_threshold": None},
+    )

@@ -1,0 +1,1 @@
+"""Pages, and the guards in front of them."""

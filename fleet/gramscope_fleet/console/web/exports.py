@@ -1,0 +1,145 @@
+"""Slides and reviews for spreadsheets and for other programs."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+from fastapi import APIRouter, Response
+from fastapi.responses import StreamingResponse
+
+from gramscope.link.topics import check_device_id
+from gramscope.slides.description import inert
+from gramscope_fleet.console.parts import Parts
+from gramscope_fleet.console.store import reviews, slides
+from gramscope_fleet.console.store.slides import Dossier, Number
+from gramscope_fleet.console.web.pages import Console
+from gramscope_fleet.console.web.slides import Opened, Wanted
+
+_REVIEWS_A_PAGE = 1000
+_PIECES_A_WRITE = 200
+_COLUMNS = [
+    "slide_id",
+    "time",
+    "device_id",
+    "standing",
+    "outcome",
+    "call",
+    "device_outcome",
+    "device_call",
+    "device_slide_id",
+    "fields_examined",
+    "fields_rejected",
+    "reviewer",
+    "reviewed_at",
+    "review_revision",
+    "review_note",
+    "control_strain",
+    "control_result",
+    "model_sha256",
+    "examination_id",
+]
+
+router = APIRouter()
+
+
+@router.get("/slides.csv")
+def as_csv(console: Console, wanted: Wanted) -> Response:
+    found = slides.all_dossiers(console.database, *wanted.conditions())
+    lines = map(_csv_line, chain([_COLUMNS], (_summary(each).values() for each in found)))
+    # Excel reads a file as UTF-8 only if it starts with this mark.
+    return _download(chain(["\ufeff"], lines), "slides.csv", "text/csv")
+
+
+@router.get("/slides.json")
+def as_json(console: Console, wanted: Wanted) -> Response:
+    found = slides.all_dossiers(console.database, *wanted.conditions())
+    items = (json.dumps(_record(dossier)) for dossier in found)
+    return _download(_json_list(items), "slides.json", "application/json")
+
+
+@router.get("/slides/{number}.json")
+def one_as_json(console: Console, dossier: Opened) -> Response:
+    start = json.dumps(_record(dossier)).removesuffix("}") + ', "fields": '
+    pieces = chain([start], _json_list(_all_fields(console, dossier.slide)), ["}"])
+    return _download(pieces, f"slide-{dossier.slide.number}.json", "application/json")
+
+
+@router.get("/devices/{device_id}/reviews.json")
+def missed_reviews(console: Console, device_id: str, after: Number = 0) -> Response:
+    with console.database.reading() as connection:
+        found = reviews.since(connection, check_device_id(device_id), after, _REVIEWS_A_PAGE)
+    return Response("".join(_json_list(found)), media_type="application/json")
+
+
+def _summary(dossier: Dossier) -> dict[str, Any]:
+    slide, review = dossier.slide, dossier.review
+    values = (
+        slide.name,
+        slide.time.isoformat(timespec="seconds"),
+        slide.device_id,
+        slide.standing,
+        slide.call_outcome,
+        slide.call,
+        slide.outcome,
+        slide.summary,
+        slide.slide_id,
+        slide.fields_examined,
+        dossier.report.fields_rejected,
+        review and review.reviewer,
+        review and review.time.isoformat(timespec="seconds"),
+        review and review.revision,
+        review and review.note,
+        slide.control_strain,
+        {True: "pass", False: "fail", None: None}[slide.control_passed],
+        slide.model_sha256,
+        slide.examination_id,
+    )
+    return dict(zip(_COLUMNS, values, strict=True))
+
+
+def _record(dossier: Dossier) -> dict[str, Any]:
+    return _summary(dossier) | {
+        "report": dossier.report.model_dump(mode="json"),
+        "reviews": [review.model_dump(mode="json") for review in dossier.reviews],
+    }
+
+
+def _all_fields(console: Parts, slide: slides.Slide) -> Iterator[str]:
+    after = 0
+    while True:
+        with console.database.reading() as connection:
+            fields = slides.fields_of(connection, slide, after=after, limit=_PIECES_A_WRITE)
+        if not fields:
+            return
+        yield from (field.model_dump_json() for field in fields)
+        after = fields[-1].seq
+
+
+def _csv_line(values: Iterable[object]) -> str:
+    line = io.StringIO()
+    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(map(_as_text, values))
+    return line.getvalue()
+
+
+def _as_text(value: object) -> object:
+    """A spreadsheet would run a cell that starts like a formula."""
+    if not isinstance(value, str):
+        return value
+    text = inert(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _json_list(items: Iterable[str]) -> Iterator[str]:
+    yield "["
+    yield from (f"{',' if index else ''}\n{item}" for index, item in enumerate(items))
+    yield "\n]"
+
+
+def _download(pieces: Iterator[str], name: str, media_type: str) -> StreamingResponse:
+    # Each write costs a change of thread.
+    writes = iter(lambda: "".join(islice(pieces, _PIECES_A_WRITE)), "")
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return StreamingResponse(writes, media_type=media_type, headers=headers)

@@ -1,0 +1,68 @@
+"""Templates, and what every route needs."""
+
+import zlib
+from datetime import datetime
+from typing import Annotated, Any
+
+from fastapi import Depends, Request
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from gramscope.slides.description import describe_field
+from gramscope_fleet.console.parts import Parts
+from gramscope_fleet.console.store.tables import now
+
+_HUES = 6
+
+
+async def _parts(request: Request) -> Parts:
+    parts: Parts = request.app.state.parts
+    return parts
+
+
+Console = Annotated[Parts, Depends(_parts)]
+
+
+def page(request: Request, name: str, status: int = 200, **values: Any) -> HTMLResponse:
+    user = getattr(request.state, "user", None)
+    # Until a visitor has got past the login, the broker's address is none of their business.
+    troubles = request.app.state.parts.troubles() if hasattr(request.state, "user") else []
+    template = templates.get_template(f"{name}.html")
+    return HTMLResponse(template.render(user=user, troubles=troubles, **values), status)
+
+
+def see(path: str) -> RedirectResponse:
+    return RedirectResponse(path, 303)
+
+
+def _ago(time: datetime) -> str:
+    seconds = (now() - time).total_seconds()
+    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= length:
+            return f"{seconds // length:.0f} {unit} ago"
+    return "just now"
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:] + ("" if text.endswith((".", "?")) else ".")
+
+
+templates = Environment(
+    loader=PackageLoader(__name__.rpartition(".")[0]),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+templates.filters |= {
+    "ago": _ago,
+    "local": lambda time, form="%Y-%m-%d %H:%M": time.astimezone().strftime(form),
+    "percent": lambda share: f"{share:.0%}",
+    # Rounding must not turn a doubt into a certainty.
+    "confidence": lambda value: ">99%" if value >= 0.995 else f"{value:.0%}",
+    "words": lambda code: code.replace("_", " ").capitalize(),
+    "sentence": sentence,
+    "finding": describe_field,
+    "hue": lambda label: zlib.crc32(label.encode()) % _HUES,
+}
