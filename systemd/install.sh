@@ -2,7 +2,8 @@
 # Installs or upgrades Gramscope from the folder that this script lies in.
 #
 # Each run builds a new environment beside the old one and switches only when it works, so a
-# failed upgrade changes nothing. Settings, journal and models are never replaced.
+# failed upgrade changes nothing. Journal and models are never replaced, and of the settings
+# only those that --enrolment gives.
 set -euo pipefail
 umask 022
 
@@ -10,6 +11,7 @@ usage() {
     cat <<'TEXT'
 Usage: sudo systemd/install.sh [OPTION]...
 
+  --enrolment FILE                 join the site whose `gramscope enroll` wrote FILE
   --onnxruntime cpu|gpu|FILE.whl   which ONNX Runtime: PyPI's onnxruntime (the default), PyPI's
                                    onnxruntime-gpu, or a wheel such as JetPack 6's
   --extras NAMES                   such as micromanager, with commas between; '' for none
@@ -27,12 +29,18 @@ fail() {
 
 here=$(dirname "$(realpath "$0")")
 python=${PYTHON:-/usr/bin/python3}
-root='' dry_run='' onnxruntime=''
+root='' dry_run='' onnxruntime='' enrolment=''
 
 read_options() {
     while (($#)); do
         case $1 in
-        --onnxruntime | --extras | --root) (($# > 1)) || fail "$1 needs a value; see --help" ;;&
+        --enrolment | --onnxruntime | --extras | --root)
+            (($# > 1)) || fail "$1 needs a value; see --help"
+            ;;&
+        --enrolment)
+            [[ -f $2 ]] || fail "$2 is not a file; copy the one that \`gramscope enroll\` wrote"
+            enrolment=$(realpath "$2") && shift
+            ;;
         --onnxruntime) onnxruntime=$2 && shift ;;
         --extras) extras=$2 && shift ;;
         --root) root=$(realpath -m "$2") && root=${root%/} && shift ;;
@@ -157,6 +165,8 @@ install_service() {
     create "$root/etc/gramscope/mqtt-password" /dev/null "$uid" 600
     [[ -d $root/var/lib/gramscope ]] ||
         install -d -o "$uid" -g "$gid" -m 750 "$root/var/lib/gramscope"
+    [[ -z $enrolment ]] ||
+        "$release/bin/gramscope" join "$enrolment" --config-dir "$root/etc/gramscope"
     units=(gramscope.service)
     if "$release/bin/gramscope" console --help &>/dev/null; then
         add_users 'u gramscope-console - "Gramscope console" /var/lib/gramscope-console'

@@ -14,6 +14,7 @@ import pytest
 from gramscope.daemon.control import DaemonUnreachableError, send_command
 from gramscope.demo import DEMO_BUNDLE
 from gramscope.link.messages import Command
+from gramscope_fleet.site.site import Site
 from rig.fields import RODS, save_fields
 from rig.waiting import PATIENCE_S, wait_for
 
@@ -74,6 +75,7 @@ def test_a_dry_run_names_the_platform_and_changes_nothing(root, system, words):
         (JETPACK_6, ["--onnxruntime", "gpu"], "give a wheel"),
         (DEBIAN, ["--onnxruntime", "absent.whl"], "download the wheel first"),
         (DEBIAN, ["--onnxruntime"], "needs a value"),
+        (DEBIAN, ["--enrolment", "absent.json"], "`gramscope enroll` wrote"),
         (DEBIAN, ["--force"], "no option --force"),
     ],
 )
@@ -110,14 +112,14 @@ def kept_files(root):
     return {p: (p.read_bytes(), p.stat().st_mode, p.stat().st_uid) for p in files if p.is_file()}
 
 
-def serve(root, broker, fields):
-    """Runs the installed unit's command as its user, until the journal has so many fields."""
+def serve(root, fields):
+    """Runs the installed unit's command as its user, until the broker has so many fields."""
     unit = (root / "etc/systemd/system/gramscope.service").read_text().splitlines()
     (start,) = (line.partition("=")[2] for line in unit if line.startswith("ExecStart="))
     command = [f"{root}{word}" if word[0] == "/" else word for word in start.split()]
     state = root / "var/lib/gramscope"
     options = ["--state-dir", state, "--model", state / "model.gsm", "--source", root / "inbox"]
-    options += ["--broker", broker, "--device-id", "bench", "--runtime", "onnxruntime"]
+    options += ["--runtime", "onnxruntime"]
     user = {"user": state.stat().st_uid, "group": state.stat().st_gid, "extra_groups": []}
     assert user["user"] != 0
 
@@ -127,7 +129,8 @@ def serve(root, broker, fields):
             status = send_command(state, Command(action="status")).status
         except DaemonUnreachableError:
             return None
-        return status.streams["field"].newest >= fields and not status.files_waiting and status
+        idle = not (status.files_waiting or status.backlog)
+        return idle and status.streams["field"].newest >= fields and status
 
     daemon = subprocess.Popen([*command, *options], cwd="/", env={"HOME": str(state)}, **user)
     try:
@@ -141,14 +144,20 @@ def serve(root, broker, fields):
 def test_an_upgrade_keeps_settings_journal_and_model(root, need, mosquitto, tmp_path):
     need(os.geteuid() == 0 and shutil.which("systemd-sysusers"), "root, and systemd")
     flash(root, DEBIAN)
-    assert "Installed gramscope" in install(root)
+    site = Site.set_up(tmp_path / "site", ["127.0.0.1"], mosquitto.port, listen="127.0.0.1")
+    password = site.enroll("bench-7", tmp_path / "enrolment").password
+    mosquitto.config = site.mosquitto.config
+    mosquitto.start()
+    said = install(root, "--enrolment", tmp_path / "enrolment")
+    assert "Installed gramscope" in said and password not in said
     assert onnx_runtimes(root) == ["onnxruntime"]
-    assert not (root / "etc/gramscope/gramscope.toml").stat().st_mode & 0o007
+    assert not (root / "etc/gramscope/mqtt-password").stat().st_mode & 0o077
     with (root / "etc/gramscope/gramscope.toml").open("a") as config:
         config.write("# Edited by the lab.\n")
     shutil.copy(DEMO_BUNDLE, root / "var/lib/gramscope/model.gsm")
     save_fields(root / "inbox", RODS)
-    before = serve(root, mosquitto.url, fields=1)
+    before = serve(root, fields=1)
+    assert before.device_id == "bench-7"
     files, current = kept_files(root), root / "opt/gramscope/current"
     first = current.resolve()
 
@@ -163,5 +172,5 @@ def test_an_upgrade_keeps_settings_journal_and_model(root, need, mosquitto, tmp_
     wheel.unlink()
     assert wheel.name in install(root, "--dry-run")
     save_fields(root / "inbox", RODS, name="later")
-    after = serve(root, mosquitto.url, fields=2)
+    after = serve(root, fields=2)
     assert (after.journal_id, after.streams["field"].newest) == (before.journal_id, 2)
