@@ -6,6 +6,9 @@ from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
 
 Sha256 = Annotated[str, StringConstraints(pattern="^[0-9a-f]{64}$")]
 
+# pydantic lists all of its errors or none, at about a kilobyte each.
+_MOST_ERRORS_LISTED = 10_000
+
 
 class Record(BaseModel):
     """Immutable and finite. Unknown keys are dropped, so a later release may add some."""
@@ -15,6 +18,8 @@ class Record(BaseModel):
 
 def explain(error: ValidationError) -> str:
     """One line naming each bad key and what it should hold."""
+    if error.error_count() > _MOST_ERRORS_LISTED:
+        return f"{error.error_count()} values are wrong"
     return "; ".join(
         f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")
         for problem in error.errors()[:5]

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from pydantic import ValidationError
 
 from gramscope.bundle.graph_check import check_graph
 from gramscope.bundle.manifest import FORMAT_VERSION, Manifest
+from gramscope.bundle.zips import ZIP_ERRORS, check_arrays, open_zip
 from gramscope.errors import BundleError
 from gramscope.records import Record, explain
 from gramscope.storage import atomic_write, file_sha256
@@ -22,6 +22,7 @@ MAX_BUNDLE_BYTES = 2_000_000_000
 
 _MANIFEST = "manifest.json"
 _MAX_MANIFEST_BYTES = 32_000_000
+_MAX_MANIFEST_VALUES = 500_000
 _WORTH_DEFLATING_BYTES = 8_000_000
 _REMEDY = "copy it again, or make a new one with `gramscope export`"
 
@@ -42,13 +43,16 @@ class Bundle:
             content = _read_member(archive, name, MAX_BUNDLE_BYTES)
         if hashlib.sha256(content).hexdigest() != self.manifest.files.get(name):
             raise BundleError(f"{self.path} is damaged: {name} doesn't match its hash; {_REMEDY}")
-        if any(name == variant.network for variant in self.manifest.variants.values()):
-            try:
+        variants = self.manifest.variants.values()
+        try:
+            if any(name == variant.network for variant in variants):
                 check_graph(content)
-            except ValueError as error:
-                raise BundleError(
-                    f"{self.path} is refused: {name} {error}; make it with `gramscope export`"
-                ) from None
+            if any(name == variant.familiarity for variant in variants):
+                check_arrays(content)
+        except ValueError as error:
+            raise BundleError(
+                f"{self.path} is refused: {name} {error}; make it with `gramscope export`"
+            ) from None
         return content
 
     def verify(self) -> None:
@@ -72,6 +76,9 @@ def read_manifest(path: Path) -> Manifest:
     """Without the cost of hashing the file. Raises `BundleError`."""
     with _opened(path) as archive:
         text = _read_member(archive, _MANIFEST, _MAX_MANIFEST_BYTES)
+    # Each value, however short its text, takes memory to parse and more to complain about.
+    if sum(map(text.count, b",[{")) > _MAX_MANIFEST_VALUES:
+        raise BundleError(f"{path} has a manifest of over {_MAX_MANIFEST_VALUES} values; {_REMEDY}")
     try:
         if (version := _Versioned.model_validate_json(text).format_version) > FORMAT_VERSION:
             raise BundleError(
@@ -104,20 +111,12 @@ def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
     if not path.is_file():
         raise BundleError(f"{path} is not a file; give a .gsm file written by `gramscope export`")
     try:
-        with zipfile.ZipFile(path) as archive:
+        with path.open("rb") as file, open_zip(file) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
             if max(unpacked, path.stat().st_size) > MAX_BUNDLE_BYTES:
                 raise BundleError(f"{path} is over the limit of {MAX_BUNDLE_BYTES / 1e9:g} GB")
             yield archive
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        KeyError,
-        OSError,
-        ValueError,
-        RuntimeError,
-    ) as error:
+    except ZIP_ERRORS as error:
         raise BundleError(f"{path} can't be read as a bundle ({error}); {_REMEDY}") from error
 
 

@@ -3,6 +3,7 @@
 A device has no `onnx` package, so this walks the protocol buffer itself, copying nothing.
 """
 
+import itertools
 from collections.abc import Iterator
 from importlib.resources import files
 
@@ -23,7 +24,7 @@ _OPERATOR, _DOMAIN = 4, 7
 _EXTERNAL_DATA, _DATA_LOCATION = 13, 14
 _VARINT, _DELIMITED = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}
-_MOST_FIELDS = 2_000_000
+_MOST_FIELDS = 500_000
 _DEEPEST = 32
 _NOT_ONNX = "is not an ONNX file"
 
@@ -32,15 +33,16 @@ def check_graph(onnx: bytes) -> None:
     """Raises `ValueError`, with words that follow the file's name."""
     if onnx[4:8] == b"ORTM":  # ONNX Runtime would read it as another format, which we don't check.
         raise ValueError(_NOT_ONNX)
-    unread, count = [("model", memoryview(onnx), 0)], 0
-    while unread:
-        kind, message, depth = unread.pop()
-        for number, value in _fields(message):
-            if (count := count + 1) > _MOST_FIELDS or depth > _DEEPEST:
-                raise ValueError("has too many parts, or nests them too deeply")
-            _check_field(kind, number, value)
-            if number in _LEADS_TO[kind] and isinstance(value, memoryview):
-                unread.append((_LEADS_TO[kind][number], value, depth + 1))
+    _check_message("model", memoryview(onnx), itertools.count(), 0)
+
+
+def _check_message(kind: str, message: memoryview, count: Iterator[int], depth: int) -> None:
+    for number, value in _fields(message):
+        if next(count) > _MOST_FIELDS or depth > _DEEPEST:
+            raise ValueError("has too many parts, or nests them too deeply")
+        _check_field(kind, number, value)
+        if number in _LEADS_TO[kind] and isinstance(value, memoryview):
+            _check_message(_LEADS_TO[kind][number], value, count, depth + 1)
 
 
 def _check_field(kind: str, number: int, value: memoryview | int) -> None:

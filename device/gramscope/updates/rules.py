@@ -56,8 +56,8 @@ def enrolled(state: State, key: PublicKey | None, orders_after: int) -> State:
     A start without any forgets nothing, or it would revive retired keys and spent orders.
     """
     state = state.but(takes_orders=key is not None)
-    if key and key in (state.enrolled_key, state.trusted_key):
-        return state.but(enrolled_key=key, counter=max(state.counter, orders_after))
+    if key and key == state.enrolled_key:
+        return state.but(counter=max(state.counter, orders_after))
     if state.change and state.change.counter is not None:
         state = advanced(state, state.serial, "failed", "the device's trusted key was replaced")
     return state.but(enrolled_key=key, trusted_key=key, counter=orders_after) if key else state

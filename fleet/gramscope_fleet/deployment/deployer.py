@@ -13,7 +13,7 @@ from gramscope.link.orders import Order
 from gramscope.storage import check_owner
 from gramscope_fleet.deployment.bundles import BundleStore
 from gramscope_fleet.deployment.courier import Courier
-from gramscope_fleet.deployment.progress import Progress, obstacle, progress_of
+from gramscope_fleet.deployment.progress import Progress, model_to_leave, obstacle, progress_of
 from gramscope_fleet.site import Site
 from gramscope_fleet.site.register import Register
 
@@ -141,7 +141,7 @@ class Deployer:
         leaving = {
             device: sha256
             for device, status in statuses.items()
-            if (sha256 := _model_to_leave(register, device, status, leave))
+            if (sha256 := model_to_leave(register, device, status, leave))
         }
         unaffected = "it doesn't run that model" if leave else "no model is known to roll back"
         outcomes = _skip([d for d in statuses if d not in leaving], unaffected, on_progress)
@@ -197,16 +197,6 @@ def _first_to_try(statuses: Mapping[str, Status | None], sha256: str) -> str:
             "none of these devices is online to try the model first; wait for one, or name just one"
         )
     return min(online, key=lambda device: online[device].model_sha256 == sha256)
-
-
-def _model_to_leave(
-    register: Register, device: str, status: Status | None, wanted: str | None
-) -> str | None:
-    order, running = register.orders.get(device), status.model_sha256 if status else None
-    under_way = order and progress_of(order, register, status).state not in ("done", "failed")
-    # An order under way is what gets undone. A rollback of another model would only replace it.
-    sha256 = order.sha256 if order and under_way else running
-    return sha256 if wanted in (None, sha256) else wanted if wanted == running else None
 
 
 def _skip(devices: Sequence[str], why: str, on_progress: OnProgress) -> dict[str, Progress]:

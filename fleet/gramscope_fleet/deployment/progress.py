@@ -66,3 +66,14 @@ def progress_of(order: Order, register: Register, status: Status | None) -> Prog
         received_bytes=change.received_bytes,
         size_bytes=change.size_bytes,
     )
+
+
+def model_to_leave(
+    register: Register, device: str, status: Status | None, wanted: str | None
+) -> str | None:
+    """What a rollback is to undo: the order under way, or else the model that is running."""
+    order, running = register.orders.get(device), status.model_sha256 if status else None
+    candidates = [running]
+    if order and progress_of(order, register, status).state not in ("done", "failed"):
+        candidates.insert(0, order.sha256)
+    return next((sha256 for sha256 in candidates if wanted in (None, sha256)), None)

@@ -1,0 +1,116 @@
+"""Reads damaged bundles under a cap on memory and processor time: `FOLDER ROUNDS [SEED]`.
+
+Each must open or be refused with a `GramscopeError`.
+"""
+
+import hashlib
+import io
+import json
+import random
+import re
+import resource
+import struct
+import sys
+import traceback
+import zipfile
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+import gramscope
+from gramscope.bundle.archive import read_bundle
+from gramscope.demo import DEMO_BUNDLE
+from gramscope.simulator import SPECIES, draw_field
+from rig.mutations import damaged_bytes, damaged_json
+
+MEMORY_BYTES = 700_000_000
+NETWORK, STATISTICS = "int8/network.onnx", "int8/familiarity.npz"
+
+
+def zipped(files, compression=zipfile.ZIP_STORED):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", compression) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+class Cases:
+    def __init__(self, dice):
+        self.dice = dice
+        with zipfile.ZipFile(DEMO_BUNDLE) as archive:
+            self.manifest = json.loads(archive.read("manifest.json"))
+            int8 = self.manifest["variants"]["int8"]
+            self.manifest["variants"] = {"int8": int8 | {"self_test": int8["self_test"][:1]}}
+            names = NETWORK, STATISTICS, int8["self_test"][0]["image"]
+            self.files = {name: archive.read(name) for name in names}
+        self.whole = self.packed(self.manifest, zipfile.ZIP_DEFLATED)
+
+    def packed(self, manifest, compression=zipfile.ZIP_STORED, **files):
+        return zipped({"manifest.json": json.dumps(manifest), **self.files, **files}, compression)
+
+    def with_file(self, name, content):
+        """Its hash is made to match, as if an exporter had gone wrong."""
+        hashes = self.manifest["files"] | {name: hashlib.sha256(content).hexdigest()}
+        return self.packed(self.manifest | {"files": hashes}, **{name: content})
+
+    def headers(self, content):
+        starts = (found.start() for found in re.finditer(b"PK[\1\3\5][\2\4\6]|NUMPY", content))
+        return [start + step for start in starts for step in range(90)]
+
+    def random(self):
+        dice = self.dice
+        yield damaged_bytes(self.whole, dice, self.headers(self.whole))
+        yield damaged_bytes(self.whole, dice, self.headers(self.whole))
+        yield self.packed(damaged_json(self.manifest, dice))
+        name = dice.choice(list(self.files))
+        spots = self.headers(self.files[name]) or range(3000)
+        yield self.with_file(name, damaged_bytes(self.files[name], dice, spots))
+
+    def bombs(self):
+        for junk in (b"[]," * 10_000_000, b"[]," * 240_000, b"0," * 490_000):
+            text = b'{"format_version": 1, "labels": [%s0]}' % junk
+            yield zipped({"manifest.json": text}, zipfile.ZIP_DEFLATED)
+        yield zipped({"manifest.json": b"[" * 100_000})
+        entry = struct.pack("<4s24xH16xc", b"PK\1\2", 1, b"x") * 3_000_000
+        yield entry + struct.pack("<4s8xI6x", b"PK\5\6", len(entry))
+        header = io.BytesIO()
+        shape = {"descr": "<f4", "fortran_order": False, "shape": (10**6, 10**6)}
+        np.lib.format.write_array_header_1_0(header, shape)
+        yield self.with_file(STATISTICS, zipped({"whitening.npy": header.getvalue()}))
+        yield self.with_file(STATISTICS, header.getvalue())
+        yield self.with_file(NETWORK, b"\x3a\x00" * 20_000_000)
+
+
+def outcome(path, frame):
+    try:
+        read_bundle(path).verify()
+        model = gramscope.load(path, runtime="onnxruntime", cache_dir=path.parent, threads=1)
+        model.classify(frame, um_per_pixel=0.05).model_dump_json()
+    except gramscope.GramscopeError as error:
+        assert not isinstance(error.__cause__, MemoryError)
+        return "refused"
+    return "opened"
+
+
+def main(folder, rounds, seed="0"):
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES,) * 2)
+    resource.setrlimit(resource.RLIMIT_CPU, (60 + 2 * int(rounds),) * 2)
+    path, counts = Path(folder, "case.gsm"), Counter()
+    cases = Cases(random.Random(seed))
+    frame = draw_field(SPECIES[0], seed=0, width=512, height=384)
+    for group in (cases.bombs(), *(cases.random() for _ in range(int(rounds)))):
+        for content in group:
+            path.write_bytes(content)
+            del content
+            try:
+                counts[outcome(path, frame)] += 1
+            except Exception:  # noqa: BLE001
+                counts["crashed"] += 1
+                traceback.print_exc(-3)
+    print(json.dumps(counts))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
