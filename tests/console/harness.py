@@ -43,6 +43,11 @@ class Console:
     def slides(self, **search):
         return self.http.get("/slides.json", params=search).raise_for_status().json()
 
+    def slide_paths(self, device=""):
+        """Newest first."""
+        listing = self.http.get("/slides", params={"device": device}).text
+        return re.findall(r'href="(/slides/\d+)"', listing)
+
     def stop(self, how=signal.SIGTERM):
         if self.process and self.process.poll() is None:
             self.process.send_signal(how)
@@ -79,7 +84,9 @@ class PostgreSql:
         if self._as:
             shutil.chown(self._folder, "nobody")
         options = "--auth=trust", "--username=lab", "--no-sync", "--encoding=UTF8", "--no-locale"
-        subprocess.run([INITDB, *options, self._folder], check=True, capture_output=True, **self._as)
+        subprocess.run(
+            [INITDB, *options, self._folder], check=True, capture_output=True, **self._as
+        )
 
     def start(self):
         options = "-D", self._folder, "-p", str(self.port), "-h", "127.0.0.1", "-k", ""

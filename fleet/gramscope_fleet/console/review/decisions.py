@@ -5,13 +5,12 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from gramscope.errors import GramscopeError
 from gramscope.link.messages import SlideMessage, check_slide_id
 from gramscope.link.reviews import Call, Review, ReviewAction
 from gramscope.reading.morphotypes import is_background, name_key
-from gramscope.records import Record
 
 MOST_ORGANISMS = 3
 CONFIRMABLE = ("identified", "mixed", "no_organisms_seen")
@@ -36,7 +35,7 @@ def _on_one_line(text: str) -> str:
 Name = Annotated[str, Field(max_length=128), AfterValidator(_on_one_line)]
 
 
-class Decision(Record):
+class Decision(BaseModel):
     action: ReviewAction
     reviewer: Name = ""
     note: Annotated[str, Field(max_length=2000), AfterValidator(_on_one_line)] = ""

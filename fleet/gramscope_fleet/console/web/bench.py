@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
+from pydantic import BaseModel
 
 from gramscope.link.messages import Command
 from gramscope.link.topics import check_device_id
-from gramscope.records import Record
 from gramscope.slides.description import describe_field, headline
 from gramscope.slides.report import View
 from gramscope_fleet.console.health import Device
@@ -36,7 +36,7 @@ _VIEWS: dict[View | None, str] = {
 router = APIRouter()
 
 
-class _Request(Record):
+class _Request(BaseModel):
     action: Literal["start_slide", "end_slide", "capture"]
     slide_id: str | None = None
     control_strain: Name = ""

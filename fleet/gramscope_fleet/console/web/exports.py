@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
@@ -20,27 +20,27 @@ from gramscope_fleet.console.web.slides import Opened, Wanted
 
 _REVIEWS_A_PAGE = 1000
 _PIECES_A_WRITE = 200
-_COLUMNS = [
-    "slide_id",
-    "time",
-    "device_id",
-    "standing",
-    "outcome",
-    "call",
-    "device_outcome",
-    "device_call",
-    "device_slide_id",
-    "fields_examined",
-    "fields_rejected",
-    "reviewer",
-    "reviewed_at",
-    "review_revision",
-    "review_note",
-    "control_strain",
-    "control_result",
-    "model_sha256",
-    "examination_id",
-]
+_COLUMNS: dict[str, Callable[[Dossier], object]] = {
+    "slide_id": lambda d: d.slide.name,
+    "time": lambda d: d.slide.time.isoformat(timespec="seconds"),
+    "device_id": lambda d: d.slide.device_id,
+    "standing": lambda d: d.slide.standing,
+    "outcome": lambda d: d.slide.call_outcome,
+    "call": lambda d: d.slide.call,
+    "device_outcome": lambda d: d.slide.outcome,
+    "device_call": lambda d: d.slide.summary,
+    "device_slide_id": lambda d: d.slide.slide_id,
+    "fields_examined": lambda d: d.report.fields_examined,
+    "fields_rejected": lambda d: d.report.fields_rejected,
+    "reviewer": lambda d: d.review and d.review.reviewer,
+    "reviewed_at": lambda d: d.review and d.review.time.isoformat(timespec="seconds"),
+    "review_revision": lambda d: d.review and d.review.revision,
+    "review_note": lambda d: d.review and d.review.note,
+    "control_strain": lambda d: d.slide.control_strain,
+    "control_result": lambda d: {True: "pass", False: "fail", None: None}[d.slide.control_passed],
+    "model_sha256": lambda d: d.slide.model_sha256,
+    "examination_id": lambda d: d.slide.examination_id,
+}
 
 router = APIRouter()
 
@@ -48,7 +48,7 @@ router = APIRouter()
 @router.get("/slides.csv")
 def as_csv(console: Console, wanted: Wanted) -> Response:
     found = slides.all_dossiers(console.database, *wanted.conditions())
-    lines = map(_csv_line, chain([_COLUMNS], (_summary(each).values() for each in found)))
+    lines = map(_csv_line, chain([[*_COLUMNS]], ([*_summary(each).values()] for each in found)))
     # Excel reads a file as UTF-8 only if it starts with this mark.
     return _download(chain(["\ufeff"], lines), "slides.csv", "text/csv")
 
@@ -75,29 +75,7 @@ def missed_reviews(console: Console, device_id: str, after: Number = 0) -> Respo
 
 
 def _summary(dossier: Dossier) -> dict[str, Any]:
-    slide, review = dossier.slide, dossier.review
-    values = (
-        slide.name,
-        slide.time.isoformat(timespec="seconds"),
-        slide.device_id,
-        slide.standing,
-        slide.call_outcome,
-        slide.call,
-        slide.outcome,
-        slide.summary,
-        slide.slide_id,
-        slide.fields_examined,
-        dossier.report.fields_rejected,
-        review and review.reviewer,
-        review and review.time.isoformat(timespec="seconds"),
-        review and review.revision,
-        review and review.note,
-        slide.control_strain,
-        {True: "pass", False: "fail", None: None}[slide.control_passed],
-        slide.model_sha256,
-        slide.examination_id,
-    )
-    return dict(zip(_COLUMNS, values, strict=True))
+    return {name: read(dossier) for name, read in _COLUMNS.items()}
 
 
 def _record(dossier: Dossier) -> dict[str, Any]:

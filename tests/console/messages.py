@@ -1,0 +1,109 @@
+"""A device's messages without the device, built by its own rules."""
+
+import hashlib
+import uuid
+from datetime import datetime, timezone
+
+from gramscope.link.messages import FieldMessage, Kept, SlideMessage, Status
+from gramscope.reading.result import Organism, Patch, Result
+from gramscope.slides.examination import labels_of
+from gramscope.slides.report import Evidence
+from gramscope.slides.tally import Tally
+from gramscope.slides.verdict import report_tally
+
+COLI, AUREUS, YEAST = "Escherichia coli", "Staphylococcus aureus", "Candida albicans"
+MODEL = "a" * 64
+
+
+def reading(finding):
+    """A field of 16 patches. `finding` is an organism, or an outcome with no name."""
+    named = not finding.islower()
+    call = {"outcome": "identified", "label": finding, "confidence": 0.9731}
+    call = call if named else {"outcome": finding}
+    boxes = [(x, y, 512, 384) for y in range(0, 1536, 384) for x in range(0, 2048, 512)]
+    return Result(
+        source="usb:0",
+        organisms=[Organism(label=finding, share=1, confidence=0.9731)] if named else [],
+        coverage=0 if finding == "blank" else 0.04,
+        focus=0.7,
+        width=2048,
+        height=1536,
+        patches=[Patch(box=box, **call) for box in boxes],
+        **call,
+    )
+
+
+def image_of(field_id):
+    """What stands for a field's JPEG."""
+    return field_id.encode()
+
+
+class Journal:
+    """Everything that one device has sent, by stream."""
+
+    def __init__(self, device_id="bench", model=MODEL):
+        self.device_id, self.model, self.id = device_id, model, str(uuid.uuid4())
+        self.sent = {"field": [], "slide": []}
+        self.start(None)
+
+    def start(self, slide_id):
+        self._slide_id, self._examination_id = slide_id, str(uuid.uuid4())
+        self._tally, self._evidence, self._revision = Tally(), [], 0
+
+    def field(self, result, um_per_pixel=None):
+        details = {"slide_id": self._slide_id, "model_sha256": self.model, "trigger": "stage"}
+        field = self._send("field", FieldMessage, dict(result) | details)
+        self._tally = self._tally.plus(result)
+        evidence = Evidence(
+            sha256=hashlib.sha256(image_of(field.id)).hexdigest(),
+            field_id=field.id,
+            outcome=result.outcome,
+            labels=labels_of(result),
+            um_per_pixel=um_per_pixel,
+        )
+        self._evidence = [*self._evidence, evidence][:11]
+        return field
+
+    def report(self, final=True):
+        self._revision += 1
+        report = report_tally(
+            self._tally,
+            slide_id=self._slide_id,
+            final=final,
+            model_sha256=self.model,
+            negative_fields=3,
+            evidence=self._evidence,
+        )
+        details = {"revision": self._revision, "ended_by": "operator" if final else None}
+        return self._send("slide", SlideMessage, dict(report) | details)
+
+    def slide(self, slide_id, *findings, final=True, um_per_pixel=None):
+        """The messages of a whole slide. The last is its latest report."""
+        self.start(slide_id)
+        messages = []
+        for finding in findings:
+            messages += [self.field(reading(finding), um_per_pixel), self.report(final=False)]
+        return [*messages, self.report(final)]
+
+    def status(self, **details):
+        streams = {name: Kept(oldest=1, newest=len(sent)) for name, sent in self.sent.items()}
+        usual = {"state": "online", "model_sha256": self.model, "streams": streams}
+        return Status(device_id=self.device_id, journal_id=self.id, **usual | details)
+
+    def _send(self, stream, kind, details):
+        message = kind(
+            id=str(uuid.uuid4()),
+            device_id=self.device_id,
+            journal_id=self.id,
+            seq=len(self.sent[stream]) + 1,
+            time=datetime.now(timezone.utc),
+            clock_synchronised=True,
+            examination_id=self._examination_id,
+            **details,
+        )
+        self.sent[stream].append(message)
+        return message
+
+
+def topic_of(message):
+    return {FieldMessage: "field", SlideMessage: "slide", Status: "status"}[type(message)]

@@ -1,0 +1,145 @@
+"""From reviews to a training folder, and backups of the same state."""
+
+import shutil
+from contextlib import closing
+
+import pytest
+from typer.testing import CliRunner
+
+from console.messages import AUREUS, COLI, YEAST, Journal, image_of, reading
+from gramscope.commands.app import app
+from gramscope.images.scale import read_scale
+from gramscope.storage import write_atomically
+from gramscope_fleet.console.review.decisions import Decision
+from gramscope_fleet.console.settings import ConsoleSettings
+from gramscope_fleet.console.store import results, reviews, slides
+from gramscope_fleet.console.store.database import Database
+from gramscope_fleet.console.store.images import Image
+from gramscope_training.data.samples import list_samples
+
+NEW = "Proteus mirabilis"
+
+
+class Server:
+    """A console's state, with every image fetched, beside a training folder."""
+
+    def __init__(self, folder, **settings):
+        self.settings = ConsoleSettings(state_dir=folder / "state", **settings)
+        self.database, self.journal = Database(self.settings.database_url), Journal()
+        self.data = folder / "data"
+        write_atomically(self.data / "escherichia_coli" / "own.png", b"the lab's own")
+
+    def examine(self, slide_id, *findings, **details):
+        return self.receive(self.journal.slide(slide_id, *findings, **details))
+
+    def receive(self, messages):
+        for evidence in messages[-1].evidence:
+            path = Image("bench", evidence.sha256).path(self.settings.images)
+            write_atomically(path, image_of(evidence.field_id))
+        with self.database.writing() as connection:
+            results.store(connection, messages)
+            return slides.latest_of(connection, "bench", self.journal.id, 1)[0]
+
+    def review(self, slide, action, **details):
+        with self.database.writing() as connection:
+            reviews.record(connection, slide, Decision(action=action, reviewer="x", **details))
+
+    def run(self, *arguments, status=0):
+        words = [*map(str, arguments), "--state-dir", str(self.settings.state_dir)]
+        done = CliRunner().invoke(app, words, catch_exceptions=False)
+        assert done.exit_code == status, done.output
+        return done.output
+
+    def merge(self, *options, **expected):
+        return self.run("merge", self.data, *options, **expected)
+
+    def merged(self):
+        """How many images training would find, by class and slide."""
+        keys = [(s.label, s.slide) for s in list_samples(self.data).samples if s.slide]
+        return {key: keys.count(key) for key in keys}
+
+    def close(self):
+        self.database.close()
+
+
+@pytest.fixture
+def server(tmp_path):
+    with closing(Server(tmp_path)) as server:
+        yield server
+
+
+def test_only_reviewed_stained_fields_of_pure_slides_become_examples(server):
+    server.examine("unreviewed", COLI, COLI)
+    server.review(server.examine("only named", COLI), "name", slide_id="7")
+    server.review(server.examine("void", COLI), "void", note="x")
+    server.review(server.examine("mixed", *[COLI, YEAST] * 3), "confirm")
+    server.review(server.examine("made mixed", COLI), "correct", organisms=[COLI, YEAST])
+    server.review(server.examine("negative", *["blank"] * 3), "confirm")
+    server.review(control := server.examine("control", COLI), "control", control_strain=COLI)
+    server.review(control, "confirm")
+    server.review(server.examine("0042", COLI, COLI, "blank", "blurred"), "confirm")
+    strange = server.examine("0043", *["unfamiliar"] * 3, "blank", um_per_pixel=0.05)
+    excluded = server.journal.sent["field"][-2].id
+    server.review(strange, "correct", organisms=[NEW], excluded_fields=[excluded])
+
+    assert "4 image(s) added" in server.merge("--dry-run") and not server.merged()
+    said = server.merge()
+    assert server.merged() == {("escherichia_coli", "0042"): 2, (NEW, "0043"): 2}
+    assert f"{NEW} (new)" in said and "needs at least 3" in said and "2 slide(s): mixed" in said
+    copies = list((server.data / NEW).rglob("*.jpg"))
+    assert read_scale(copies[0].parent) == 0.05
+    assert image_of(excluded) not in [path.read_bytes() for path in copies]
+    assert "0 image(s) added, 0 removed, 4 already there" in server.merge()
+
+    (server.data / "Background").mkdir()
+    server.merge()
+    assert server.merged()["Background", "negative"] == 3
+
+
+def test_a_later_review_moves_or_withdraws_the_images_and_nothing_else(server):
+    slide = server.examine("1", COLI, COLI, um_per_pixel=0.05)
+    server.review(slide, "confirm")
+    write_atomically(server.data / "escherichia_coli" / "1" / "field-0001.png", b"captured")
+    own = sorted(server.data.rglob("*"))
+    server.merge()
+    server.review(slide, "correct", organisms=[AUREUS])
+    shutil.rmtree(server.settings.images)
+    server.merge()
+    assert server.merged() == {("escherichia_coli", "1"): 1, (AUREUS, "1"): 2}
+
+    server.receive([server.journal.field(reading(YEAST)), server.journal.report()])
+    assert "revised by the device" in server.merge()
+    assert sorted(server.data.rglob("*")) == own
+
+
+def test_no_id_or_label_leads_outside_its_class_and_one_id_is_one_slide(server):
+    for slide_id in ("../../x", "../../x", ".hidden", "a/b", "a_b", None):
+        server.review(server.examine(slide_id, YEAST), "confirm")
+    server.review(server.examine("1", YEAST), "correct", organisms=["../up"])
+    assert "can't name a folder" in server.merge()
+    assert sorted(server.merged().values()) == [1, 1, 1, 1, 2]
+    assert {path.name for path in server.data.parent.iterdir()} == {"data", "state"}
+
+
+def test_split_data_grows_on_its_training_side_and_missing_images_are_reported(server):
+    (server.data / "train").mkdir()
+    server.review(server.examine("1", YEAST, YEAST), "confirm")
+    next(server.settings.images.rglob("*.jpg")).unlink()
+    assert "1 reviewed image(s) are not at the console" in server.merge(status=1)
+    assert [(s.label, s.side) for s in list_samples(server.data).samples] == [(YEAST, "train")]
+
+
+def test_a_backup_restores_the_reviews_and_their_images(tmp_path, url, request):
+    with closing(Server(tmp_path, **{"database": url} if url else {})) as server:
+        server.review(server.examine("1", COLI, COLI), "correct", organisms=[NEW])
+        options = ["--database", url] if url else []
+        for _ in range(2):
+            server.run("console", "backup", tmp_path / "backup", *options)
+    shutil.rmtree(server.settings.state_dir)
+    shutil.copytree(tmp_path / "backup", server.settings.state_dir)
+    if url:
+        postgresql = request.getfixturevalue("postgresql")
+        options[1] = postgresql.new_database()
+        postgresql.run("pg_restore", "-d", options[1], tmp_path / "backup" / "console.dump")
+    server.merge(*options)
+    assert server.merged() == {(NEW, "1"): 2}

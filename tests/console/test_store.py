@@ -1,0 +1,111 @@
+"""The database, as SQLite and as PostgreSQL."""
+
+import itertools
+from datetime import date, datetime, timedelta, timezone
+
+import pytest
+from alembic import command
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from sqlalchemy import text
+
+from console.messages import AUREUS, COLI, Journal
+from gramscope_fleet.console.store import devices, results, slides
+from gramscope_fleet.console.store.database import Database, DatabaseError, migrations
+from gramscope_fleet.console.store.slides import Search
+
+NAMES = (f"bench-{number}" for number in itertools.count())
+
+
+def store(database, messages):
+    with database.writing() as connection:
+        results.store(connection, messages)
+
+
+def found(database, limit=50, **search):
+    with database.reading() as connection:
+        return slides.search(connection, Search(**search), limit)
+
+
+def test_the_migrations_build_the_schema_that_the_code_uses(database):
+    with database.writing() as connection:
+        command.check(migrations(connection))
+
+
+def test_a_later_releases_database_is_refused(database):
+    with database.writing() as connection:
+        connection.execute(text("UPDATE alembic_version SET version_num = '999'"))
+    with pytest.raises(DatabaseError, match="later Gramscope"):
+        Database(database.url)
+
+
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.data())
+def test_any_order_and_any_repeats_store_the_same(database, data):
+    journal = Journal(next(NAMES))
+    messages = journal.slide("1", COLI, COLI, "blank") + journal.slide("2", AUREUS, final=False)
+    repeats = data.draw(st.lists(st.sampled_from(messages), max_size=8))
+    arrivals, size = data.draw(st.permutations(messages + repeats)), data.draw(st.integers(1, 9))
+    for start in range(0, len(arrivals), size):
+        store(database, arrivals[start : start + size])
+    keys = [(journal.device_id, journal.id, stream) for stream in ("field", "slide")]
+    with database.reading() as connection:
+        stored = slides.with_dossiers(connection, found(database, device=journal.device_id))[::-1]
+        assert [dossier.report for dossier in stored] == [messages[6], messages[-1]]
+        fields = [f for d in stored for f in slides.fields_of(connection, d.slide, limit=99)]
+        assert fields == journal.sent["field"]
+        assert results.settled(connection, keys) == {keys[0]: [(1, 4)], keys[1]: [(1, 6)]}
+
+
+@given(st.lists(st.tuples(st.integers(1, 40), st.integers(0, 5))))
+def test_joined_runs_hold_the_same_numbers_and_never_touch(drawn):
+    def numbers(spans):
+        return {number for low, high in spans for number in range(low, high + 1)}
+
+    spans = [(low, low + length) for low, length in drawn]
+    runs = results.joined(spans)
+    assert numbers(runs) == numbers(spans)
+    assert all(left[1] + 1 < right[0] for left, right in itertools.pairwise(runs))
+
+
+def test_a_search_takes_its_words_as_text_in_any_case(database):
+    journal = Journal()
+    for name, finding in [("Ärzte-01", COLI), ("100%_a", AUREUS), ("0042", "unfamiliar")]:
+        store(database, journal.slide(name, finding, finding))
+    store(database, journal.slide("a\0b", COLI, final=False))
+
+    def names(**search):
+        return [slide.name for slide in found(database, **search)]
+
+    assert names(q="äRZTE coli") == ["Ärzte-01"]
+    assert names(q="%") == names(q="_") == ["100%_a"]
+    assert names(q="\0") == names(standing="in_progress") == [r"a\x00b"]
+    assert names(outcome="unfamiliar") == names(q=" 0042\r\n") == ["0042"]
+    assert names(q="' OR 1=1 --") == names(until=date.today() - timedelta(days=2)) == []
+    assert len(names(since=date.today() - timedelta(days=1), until=date.today())) == 4
+
+
+def test_pages_of_slides_with_one_time_neither_repeat_nor_skip(database):
+    journal, wrong = Journal(), datetime(1970, 1, 2, tzinfo=timezone.utc)
+    unsure = {"clock_synchronised": False, "time": wrong}
+    store(database, [journal.slide(str(n), COLI)[-1].model_copy(update=unsure) for n in range(7)])
+    seen = found(database, limit=3)
+    while older := found(database, limit=3, before=seen[-1].number):
+        seen += older
+    assert [slide.name for slide in seen] == list("6543210")
+    assert seen[0].time.year > 2020
+
+
+def test_a_rising_share_of_unfamiliar_fields_raises_an_alert_until_the_model_changes(database):
+    def alerts_after(count, *findings):
+        for _ in range(count):
+            store(database, [journal.status(), *journal.slide(None, *findings)])
+        with database.reading() as connection:
+            return [alert.title for alert in devices.list_devices(connection)[0].alerts]
+
+    journal = Journal()
+    assert alerts_after(15, COLI, COLI) == []
+    assert alerts_after(2, "unfamiliar", "blank") == []
+    assert alerts_after(1, "unfamiliar") == ["Unfamiliar fields rising"]
+    journal.model = "b" * 64
+    assert alerts_after(1, COLI) == []
