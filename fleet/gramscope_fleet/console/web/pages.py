@@ -23,7 +23,7 @@ async def _parts(request: Request) -> Parts:
 Console = Annotated[Parts, Depends(_parts)]
 
 
-def page(request: Request, name: str, status: int = 200, **values: Any) -> HTMLResponse:
+def page(request: Request, name: str, status: int = 200, /, **values: Any) -> HTMLResponse:
     user = getattr(request.state, "user", None)
     # Until a visitor has got past the login, the broker's address is none of their business.
     troubles = request.app.state.parts.troubles() if hasattr(request.state, "user") else []

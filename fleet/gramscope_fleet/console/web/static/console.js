@@ -78,7 +78,7 @@ document.addEventListener("submit", async (event) => {
   const folded = [...form.querySelectorAll("details")].filter((part) =>
     part.querySelector("button") ? !part.contains(submitter) : !part.open,
   );
-  const wanted = ([name]) => !folded.some((part) => part.querySelector(`[name="${name}"]`));
+  const wanted = ([name]) => !folded.some((part) => part.querySelector(`input[name="${name}"]`));
   const body = new URLSearchParams(filled.filter(wanted));
   // A second tap must not act twice, but a scanner's next slide must never be dropped.
   const once = form.id !== "start" && submitter;
