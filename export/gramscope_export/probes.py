@@ -1,6 +1,6 @@
 """The frames that export shows each variant: the run's own images, as they are and altered."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal, NamedTuple
@@ -16,11 +16,12 @@ from gramscope.reading.morphotypes import is_background
 from gramscope.reading.reader import View
 from gramscope_training.data.dataset import Dataset, Frame, PatchSet
 
-Kind = Literal["plain", "altered", "intermingled", "unnameable"]
+Kind = Literal["plain", "altered", "mixed", "unnameable"]
 
 _MAX_GATE_PATCHES = 4000
 _MAX_ALTERED_COPIES = 3
-_MAX_INTERMINGLED = 100
+_MIXTURES = 300
+_ADJOINING_EVERY = 3
 _EDGE_EVERY = 4
 
 
@@ -28,7 +29,7 @@ class Probe(NamedTuple):
     kind: Kind
     """`altered` is as another camera might show it; `unnameable` is spoilt beyond reading."""
     frames: tuple[Frame, ...]
-    """Two for `intermingled`."""
+    """Two for `mixed`."""
     seed: int
 
 
@@ -50,8 +51,9 @@ class ProbeSet:
         if probe.kind == "altered":
             at_edge = probe.seed % _EDGE_EVERY == 0
             return _alter(_smear_edge(first, random) if at_edge else first, random)
-        if probe.kind == "intermingled":
-            return intermingle(self.middle(first, 3), self.middle(others[0], 3))
+        if probe.kind == "mixed":
+            mix = intermingle if probe.seed % _ADJOINING_EVERY else _adjoin
+            return mix(self.middle(first, 2), self.middle(others[0], 2))
         if probe.kind == "unnameable":
             return SPOILERS[probe.seed % len(SPOILERS)](self.middle(first, 2))
         return first
@@ -75,11 +77,12 @@ def choose_probes(dataset: Dataset, geometry: Geometry, budget: int, *, mixtures
     altered = (shuffled * _MAX_ALTERED_COPIES)[: max(int(copies * len(frames)), len(frames) // 4)]
     one_each = {frame.label: frame for frame in validation if not is_background(frame.label)}
     spoilt = (list(one_each.values()) * len(SPOILERS))[: 2 * len(SPOILERS)]
+    pairs = _pairs(frames, min(_MIXTURES, budget // 8), random) if mixtures else []
     probes = [
         *(Probe("plain", (frame,), 0) for frame in frames),
         *(Probe("altered", (frame,), seed) for seed, frame in enumerate(altered)),
         *(Probe("unnameable", (frame,), seed) for seed, frame in enumerate(spoilt)),
-        *(Probe("intermingled", pair, 0) for pair in _pairs(shuffled) if mixtures),
+        *(Probe("mixed", pair, seed) for seed, pair in enumerate(pairs)),
     ]
     return ProbeSet(dataset, geometry, gated, probes)
 
@@ -111,10 +114,18 @@ def _frames(patches: PatchSet) -> list[Frame]:
     return [patches.frames[index] for index in np.unique(patches.frame_of)]
 
 
-def _pairs(frames: Sequence[Frame]) -> Iterator[tuple[Frame, Frame]]:
-    organisms = [frame for frame in frames if not is_background(frame.label)][:_MAX_INTERMINGLED]
-    neighbours = pairwise(organisms)
-    return (pair for pair in neighbours if pair[0].label != pair[1].label)
+def _pairs(frames: Sequence[Frame], count: int, random: Generator) -> list[tuple[Frame, Frame]]:
+    organisms = [frame for frame in frames if not is_background(frame.label)]
+    drawn = pairwise(organisms[index] for index in random.integers(len(organisms), size=count))
+    return [pair for pair in drawn if pair[0].label != pair[1].label]
+
+
+def _adjoin(first: Pixels, second: Pixels) -> Pixels:
+    """A band of one smear between two of the other, so that the borders cut through patches."""
+    height, width = np.minimum(first.shape[:2], second.shape[:2])
+    both, band = first[:height, :width].copy(), np.s_[:height, width // 4 : width * 3 // 4]
+    both[band] = second[band]
+    return both
 
 
 def _alter(frame: Pixels, random: Generator) -> Pixels:

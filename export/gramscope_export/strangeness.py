@@ -19,10 +19,12 @@ from gramscope.reading.morphotypes import is_background
 from gramscope_export.probes import Sighting
 from gramscope_training.data.dataset import group_frames, kept_patches
 
-_FOLDS = 10
+_FOLDS = 6
 _MAX_DIMENSIONS = 1024
 _REDUCED_DIMENSIONS = 384
 _SHRINKAGE = 0.003
+_WITHIN_FRAMES = 0.3
+_MIXING_DIRECTIONS = 64
 _PRIOR_FRAMES = 4
 """A class's scatter is drawn towards that of all classes, with the weight of this many frames."""
 _ACCEPTED = 0.97
@@ -31,6 +33,8 @@ _PATCH_MARGIN = 1.5
 _BACKGROUND_MARGIN = 3.0
 """Debris is of endless kinds, and calling it unfamiliar would bury the warnings that matter."""
 _MIXTURES_ACCEPTED = 0.9
+_MIXTURE_MARGIN = 3.0
+"""Mixtures come in more proportions and arrangements than export can compose."""
 
 
 class Limits(NamedTuple):
@@ -61,12 +65,12 @@ def fit_strangeness(sightings: Sequence[Sighting], labels: Sequence[str]) -> tup
     groups = _groups(sightings, labels)
     pure = [group for group in groups if len(group.classes) == 1]
     axes = _principal_axes(pure)
-    whole = _fit_centres(pure, len(labels), axes)
+    whole = _fit_picture(groups, len(labels), axes)
     unseen = []
     for fold in {group.fold for group in groups}:
-        others = [group for group in pure if group.fold != fold]
-        complete = len({group.classes for group in others}) == len(labels)
-        whitening, familiarity = _fit_centres(others, len(labels), axes) if complete else whole
+        others = [group for group in groups if group.fold != fold]
+        complete = len({group.classes for group in pure if group.fold != fold}) == len(labels)
+        whitening, familiarity = _fit_picture(others, len(labels), axes) if complete else whole
         unseen += [
             (group._replace(embedding=group.embedding @ whitening), familiarity)
             for group in groups
@@ -108,6 +112,22 @@ def _principal_axes(groups: Sequence[_Group]) -> Floats | None:
     return np.asarray(axes.T / spread[:, None], np.float32)
 
 
+def _fit_picture(groups: Sequence[_Group], classes: int, axes: Floats | None) -> Picture:
+    pure = [group for group in groups if len(group.classes) == 1]
+    whitening, familiarity = _fit_centres(pure, classes, axes)
+
+    def offsets(chosen: Sequence[_Group]) -> Floats:
+        means = np.array([group.weights @ group.embedding for group in chosen]) @ whitening
+        return np.array(list(map(familiarity.offset, means, (group.classes for group in chosen))))
+
+    if mixed := [group for group in groups if len(group.classes) == 2]:
+        _, lengths, directions = np.linalg.svd(offsets(mixed), full_matrices=False)
+        variances = lengths[:_MIXING_DIRECTIONS] ** 2 / len(mixed)
+        forgiven = np.sqrt(variances / (variances + np.square(offsets(pure)).mean()))
+        familiarity = replace(familiarity, mixing=directions[: len(forgiven)] * forgiven[:, None])
+    return Picture(whitening, familiarity)
+
+
 def _fit_centres(groups: Sequence[_Group], classes: int, axes: Floats | None) -> Picture:
     points = np.concatenate([group.embedding for group in groups])
     points = points if axes is None else points @ axes
@@ -116,7 +136,11 @@ def _fit_centres(groups: Sequence[_Group], classes: int, axes: Floats | None) ->
     centres = np.array(
         [np.average(points[owner == index], 0, weights[owner == index]) for index in range(classes)]
     )
-    offsets = (points - centres[owner]) * np.sqrt(weights / weights.sum())[:, None]
+    own_frame = np.concatenate([[g.weights @ g.embedding] * len(g.weights) for g in groups])
+    own_frame = own_frame if axes is None else own_frame @ axes
+    # A frame is judged by its mean, in which most of the scatter between its patches cancels.
+    offsets = own_frame - centres[owner] + (points - own_frame) * _WITHIN_FRAMES
+    offsets *= np.sqrt(weights / weights.sum())[:, None]
     spread = _floored(np.linalg.norm(offsets, axis=0))
     correlation = ((offsets / spread).T @ (offsets / spread)).astype(np.float64)
     size = len(spread)
@@ -128,7 +152,7 @@ def _fit_centres(groups: Sequence[_Group], classes: int, axes: Floats | None) ->
     unset = np.ones(classes, np.float32)
     return Picture(
         whitening if axes is None else axes @ whitening,
-        Familiarity(centres @ whitening, unset, unset),
+        Familiarity(centres @ whitening, unset, unset, whitening[:0]),
     )
 
 
@@ -182,7 +206,7 @@ def _fit_limits(unseen: Sequence[tuple[_Group, Familiarity]], labels: Sequence[s
         _quantile(of_frames[True] + [novelty * each for each in of_frames[False]], _ACCEPTED),
         _PATCH_MARGIN * patch_limit,
         _BACKGROUND_MARGIN * (_quantile(of_background, _PATCHES_ACCEPTED) if of_background else 1),
-        _quantile(of_mixtures, _MIXTURES_ACCEPTED) if of_mixtures else None,
+        _MIXTURE_MARGIN * _quantile(of_mixtures, _MIXTURES_ACCEPTED) if of_mixtures else None,
     )
 
 

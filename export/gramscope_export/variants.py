@@ -79,7 +79,9 @@ def _to_int8(
         if takes_stain:
             chosen.remove(first)  # Signed bytes would drop stain's lowest bit.
     elif takes_stain:
-        exact = {"scale": np.array(1, np.float32), "zero_point": np.array(0, np.uint8)}
+        # This rounds each level of stain to itself. At exactly 1, OpenVINO would drop the step and
+        # run the first convolution in FP32.
+        exact = {"scale": np.array(1.001, np.float32), "zero_point": np.array(0, np.uint8)}
         options["TensorQuantOverrides"] = {first.input[0]: [exact]}
     # Activations come with their convolution, which absorbs them.
     produced = {output for node in chosen for output in node.output}

@@ -25,7 +25,7 @@ def call(logits, *, offset=0, coverage=0.1, sees_mixtures=True):
         max_mixture_strangeness=8 if sees_mixtures else None,
     )
     morphotypes = {label: look_up(label, {}) for label in LABELS[:3]}
-    caller = Caller(LABELS, morphotypes, thresholds, Familiarity(CENTRES, ones, ones))
+    caller = Caller(LABELS, morphotypes, thresholds, Familiarity(CENTRES, ones, ones, CENTRES[:0]))
     embedding = CENTRES[logits.argmax(axis=1)] + np.float32(offset)
     return caller.call(logits, embedding, np.full(len(logits), coverage, np.float32))
 

@@ -14,8 +14,8 @@ from gramscope.reading.thresholds import Thresholds
 
 _MIN_EVIDENCE = 0.15
 """In full patches. A speck or two is never named."""
-_LONE_PATCH_CONFIDENCE = 0.9
-_MANY_PATCH_CONFIDENCE = 0.75
+_FIELD_CONFIDENCE = 0.9
+_PATCH_CONFIDENCE = 0.75
 _SOFTMAX_PRESENCE_OFFSET = 2.5
 """A network that must pick one class shows it to be present only from a probability of 0.92."""
 _MAX_STRANGE_SHARE = 0.22
@@ -75,7 +75,7 @@ class Caller:
                 patches.append(PatchCall("mixed"))
             elif strange or field.outcome == "unfamiliar":
                 patches.append(PatchCall("unfamiliar"))
-            elif top in named and confidence >= _MANY_PATCH_CONFIDENCE:
+            elif top in named and confidence >= _PATCH_CONFIDENCE:
                 patches.append(PatchCall("identified", self.labels[top], round(confidence, 4)))
             else:
                 patches.append(PatchCall("uncertain"))
@@ -94,9 +94,7 @@ class Caller:
             on_background, limits.max_background_strangeness, limits.max_patch_strangeness
         )
         strange = ~(self.familiarity.of_patches(embedding, top) <= limit)
-        debris = (
-            on_background & ~strange & (probabilities @ self._background >= _MANY_PATCH_CONFIDENCE)
-        )
+        debris = on_background & ~strange & (probabilities @ self._background >= _PATCH_CONFIDENCE)
         weights = evidence_weights(coverage) * ~debris
         return Evidence(probabilities, presence, embedding, coverage, weights, top, strange)
 
@@ -119,11 +117,7 @@ class Caller:
         best = int(overall.argmax())
         if not self._is_familiar(seen, best):
             return FieldCall("unfamiliar", _UNFAMILIAR)
-        # Agreement between many patches is evidence in itself; a lone patch must be surer.
-        needed = _MANY_PATCH_CONFIDENCE + (_LONE_PATCH_CONFIDENCE - _MANY_PATCH_CONFIDENCE) / max(
-            total, 1
-        )
-        if self._background[best] or set(suspected) - {best} or not overall[best] >= needed:
+        if self._background[best] or set(suspected) - {best} or overall[best] < _FIELD_CONFIDENCE:
             return self._uncertain(overall)
         organism = self._organism(best, 1.0, float(overall[best]))
         return FieldCall(

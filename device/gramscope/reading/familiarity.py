@@ -26,6 +26,9 @@ class Familiarity:
     """(classes,): squared distance that all the patches of a frame share."""
     patch_scatter: Floats
     """(classes,): squared distance between a patch and its frame, which averaging removes."""
+    mixing: Floats
+    """(directions, embedding size): how two organisms in one patch differ from a blend of their
+    centres. Each row's length is the part of a distance along it that is forgiven."""
 
     def of_patches(self, points: Floats, classes: NDArray[np.intp]) -> Floats:
         """The strangeness of each patch for its own class."""
@@ -38,12 +41,20 @@ class Familiarity:
         weights = weights / weights.sum()
         first, last = classes[0], classes[-1]
         # Not `@`: BLAS would wake threads that then spin, on cores that the next frame needs.
-        offset = np.einsum("p,pk->k", weights, points) - self.centres[first]
+        offset = self.offset(np.einsum("p,pk->k", weights, points), classes)
+        distance = offset @ offset
         if last != first:
-            towards = self.centres[last] - self.centres[first]
-            offset = offset - np.clip(offset @ towards / (towards @ towards), 0, 1) * towards
+            distance -= np.square(np.einsum("dk,k->d", self.mixing, offset)).sum()
         expected = self.frame_scatter + self.patch_scatter * (weights @ weights)
-        return float(offset @ offset / len(offset) / ((expected[first] + expected[last]) / 2))
+        return float(distance / len(offset) / ((expected[first] + expected[last]) / 2))
+
+    def offset(self, point: Floats, classes: tuple[int, ...]) -> Floats:
+        """From one class's centre, or from the nearest blend of two."""
+        offset: Floats = point - self.centres[classes[0]]
+        if len(classes) == 1:
+            return offset
+        towards = self.centres[classes[1]] - self.centres[classes[0]]
+        return np.asarray(offset - np.clip(offset @ towards / (towards @ towards), 0, 1) * towards)
 
     def to_bytes(self) -> bytes:
         buffer = io.BytesIO()

@@ -1,5 +1,6 @@
 """Finds the organisms of a field that holds several, apart or intermingled."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +9,16 @@ from gramscope.reading.evidence import Evidence
 from gramscope.reading.familiarity import Familiarity
 from gramscope.reading.thresholds import Thresholds
 
-_MINORITY_SHARE = 0.12
-"""Of the patches with organisms: two of sixteen."""
+_MINORITY_SHARE = 0.09
+"""Of the patches with organisms: two of sixteen, but not one."""
 _MIN_LOG_ODDS = 2.0
 """Summed over a class's patches, so the fewer they are, the surer each must be."""
-_BLEND_MARGIN = 2.0
-"""Patches that two organisms share are stranger than either's own."""
-_UNMISTAKABLE_LOG_ODDS = 1.5
+_CLEAR_LOG_ODDS = 2.0
+"""What a member's best patches must average. Look-alikes that merely trade places from patch to
+patch stay below it."""
+_APART_LOG_ODDS = 1.0
+_APART_MARGIN = 6.0
+"""Less will do where no other suspect comes within this margin, as a look-alike would."""
 
 
 class Member(NamedTuple):
@@ -25,7 +29,9 @@ class Member(NamedTuple):
 
 def suspects(seen: Evidence) -> list[int]:
     """The classes that enough patches show. A minority is judged on its own patches alone."""
-    support = seen.weights @ (seen.presence > 0)
+    # A few cells are enough where they leave no doubt.
+    counted = np.maximum(seen.weights[:, None], seen.presence >= _CLEAR_LOG_ODDS)
+    support = (seen.weights > 0) @ (counted * (seen.presence > 0))
     strength = seen.weights @ np.maximum(seen.presence, 0)
     enough = (support >= _MINORITY_SHARE * seen.weights.sum()) & (strength >= _MIN_LOG_ODDS)
     return [int(target) for target in np.flatnonzero(enough)]
@@ -38,7 +44,10 @@ def confirm(
 
     An organism that the model never saw often lights up two classes, so each must also look right.
     """
-    found = [t for t in suspected if _is_familiar(seen, t, suspected, familiarity, limits)]
+    clear = [target for target in suspected if _is_clear(seen, target, suspected)]
+    if len(clear) < 2:
+        return []
+    found = [t for t in clear if _is_familiar(seen, t, clear, familiarity, limits)]
     shown = seen.presence[:, found] > 0
     if len(found) < 2 or seen.weights @ shown.any(axis=1) < seen.weights.sum() / 2:
         return []
@@ -50,6 +59,14 @@ def confirm(
     return sorted(members, key=lambda member: -member.share)
 
 
+def _is_clear(seen: Evidence, target: int, suspected: list[int]) -> bool:
+    presence = seen.presence[seen.weights > 0]
+    count = max(_MINORITY_SHARE * len(presence), (presence[:, target] > 0).sum() / 4)
+    best = presence[np.argsort(-presence[:, target])[: math.ceil(count)]].mean(axis=0)
+    apart = all(best[target] - best[t] >= _APART_MARGIN for t in suspected if t != target)
+    return bool(best[target] >= (_APART_LOG_ODDS if apart else _CLEAR_LOG_ODDS))
+
+
 def _is_familiar(
     seen: Evidence, target: int, suspected: list[int], familiarity: Familiarity, limits: Thresholds
 ) -> bool:
@@ -58,7 +75,5 @@ def _is_familiar(
         return familiarity.of_group(seen.points, own, (target,)) <= limits.max_strangeness
     log_odds = own @ seen.presence / own.sum()
     partner = max((other for other in suspected if other != target), key=lambda t: log_odds[t])
-    limit = _BLEND_MARGIN * limits.max_strangeness
-    if min(log_odds[target], log_odds[partner]) >= _UNMISTAKABLE_LOG_ODDS:
-        limit = max(limit, limits.max_mixture_strangeness)
+    limit = limits.max_mixture_strangeness
     return familiarity.of_group(seen.points, own, (target, partner)) <= limit

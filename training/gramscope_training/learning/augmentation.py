@@ -12,7 +12,7 @@ CROP_PX = 128
 _CLEAR = 255 - GLASS
 _DENSITY_RANGE = 0.3
 """Staining varies widely in depth, which scales all three channels' optical density alike."""
-_HUE_RANGE = 0.05
+_HUE_RANGE = 0.04
 """Channels differ far less than crystal violet and safranin do, so no Gram reaction flips."""
 _TRANSMITTANCE = (255 - np.arange(256, dtype=np.float32))[:, None] / _CLEAR
 
@@ -26,13 +26,13 @@ def shift_and_mirror(patch: Pixels, random: Generator) -> Pixels:
     return _warp(patch, matrix, (width, height))
 
 
-def crop(patch: Pixels, random: Generator) -> Pixels:
+def crop(patch: Pixels, random: Generator, zoom: float = 1.0) -> Pixels:
     """A square from anywhere in the patch, turned and mirrored."""
     height, width = patch.shape[:2]
-    angle, zoom = int(random.integers(4)) * np.pi / 2, 1.0
+    angle = int(random.integers(4)) * np.pi / 2
     if random.random() < 0.5:
         # Only half the crops: resampling softens an image, and real fields come unresampled.
-        angle, zoom = random.uniform(0, 2 * np.pi), np.exp(random.uniform(-0.1, 0.1))
+        angle, zoom = random.uniform(0, 2 * np.pi), zoom * np.exp(random.uniform(-0.1, 0.1))
     turn = zoom * np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     turn[0] *= 1 if random.random() < 0.5 else -1
     corner = random.integers(0, np.maximum((width - CROP_PX, height - CROP_PX), 0) + 1)
@@ -57,17 +57,17 @@ def degrade(patch: Pixels, random: Generator) -> Pixels:
     """Slight defocus, or compression."""
     chance = random.random()
     if chance < 0.2:
-        return np.asarray(cv2.GaussianBlur(patch, (0, 0), random.uniform(0.3, 1.6)))
+        return np.asarray(cv2.GaussianBlur(patch, (0, 0), random.uniform(0.3, 1.3)))
     return _through_jpeg(patch, random) if chance < 0.5 else patch
 
 
 def _through_jpeg(patch: Pixels, random: Generator) -> Pixels:
     """As a camera compresses it: at twice this size, and under a lamp that may be dim."""
-    lamp = random.uniform(0.6, 1)
+    lamp = random.uniform(0.7, 1)
     seen = cv2.convertScaleAbs(cv2.cvtColor(~patch, cv2.COLOR_RGB2BGR), alpha=lamp)
     # Doubled pixels halve again exactly, so only the compression changes the patch.
     seen = cv2.resize(seen, None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
-    quality = cv2.IMWRITE_JPEG_QUALITY, int(random.integers(40, 90))
+    quality = cv2.IMWRITE_JPEG_QUALITY, int(random.integers(45, 90))
     seen = cv2.imdecode(cv2.imencode(".jpg", seen, quality)[1], cv2.IMREAD_COLOR_RGB)
     return ~np.asarray(cv2.convertScaleAbs(cv2.resize(seen, patch.shape[1::-1]), alpha=1 / lamp))
 
@@ -85,9 +85,15 @@ def overlay(first: Pixels, second: Pixels) -> Pixels:
     return ~np.asarray(cv2.multiply(~first, ~second, scale=1 / _CLEAR), np.uint8)
 
 
+def tint(patch: Pixels, random: Generator) -> Pixels:
+    """A film of stain or serum over the glass, as one part of a smear may have."""
+    film = random.uniform(0.8, 1) * random.uniform(0.85, 1, 3)
+    return ~np.asarray(cv2.transform(~patch, np.diag(film)), np.uint8)
+
+
 def shows_cells(patch: Pixels) -> bool:
     green = patch[::2, ::2, 1]
-    return bool(np.count_nonzero(green > GLASS + 28) >= 12)
+    return bool(np.count_nonzero(green > GLASS + 28) >= 40)
 
 
 def _warp(patch: Pixels, matrix: np.typing.NDArray[np.float64], size: tuple[int, int]) -> Pixels:

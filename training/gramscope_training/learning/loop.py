@@ -168,7 +168,7 @@ def _cross_entropy(logits: Tensor, present: Tensor, shares: Tensor) -> Tensor:
     """For each example. Two classes that are both in view compete with the absent ones alone:
     made to share a softmax, they would hold each other's logits down."""
     absent = logits.masked_fill(present > 0, -_FAR_BELOW).logsumexp(1, keepdim=True)
-    apart = (functional.softplus(absent - logits) * present).sum(1) / present.sum(1)
+    apart = (functional.softplus(absent - logits) * present).sum(1) / present.sum(1).clamp(min=1)
     alone = functional.cross_entropy(logits, shares, reduction="none")
     return torch.where(present.sum(1) > 1, apart, alone)
 

@@ -11,6 +11,8 @@ from gramscope_training.networks.interface import PatchNetwork
 
 _LAYERS = ((32, 4, 4), (48, 3, 2), (48, 3, 1), (64, 3, 2), (64, 3, 1), (96, 3, 2), (96, 3, 1))
 """Channels, kernel and stride."""
+_EMBEDDED_MEANS, _EMBEDDED_MAXIMA = (3, 4, 5), (3, 4)
+"""Middle layers tell strangers apart: the last keeps only what the classes need."""
 _WEIGHT_STEPS = 64
 """Seven bits: processors without VNNI overflow on wider INT8 weights."""
 _NOISE_VARIANCE = 30
@@ -65,13 +67,16 @@ class Compact(PatchNetwork):
 
     def forward(self, stain: Tensor) -> tuple[Tensor, Tensor]:
         maps = stain.float().permute(0, 3, 1, 2)
-        pooled = []
-        for layer in self.layers:
+        embedding = []
+        for number, layer in enumerate(self.layers):
             maps = layer(maps)
-            # Early layers tell strangers apart best: later ones keep only what the classes need.
-            if not self.training or layer is self.layers[-1]:
-                pooled += [maps.mean((2, 3)), maps.amax((2, 3)) / 2]
-        return self.head(self.dropout(torch.cat(pooled[-2:], 1))), torch.cat(pooled, 1)
+            if number in _EMBEDDED_MEANS and not self.training:
+                embedding.append(maps.mean((2, 3)))
+            if number in _EMBEDDED_MAXIMA and not self.training:
+                embedding.append(maps.amax((2, 3)))
+        mean = maps.mean((2, 3))
+        logits = self.head(self.dropout(torch.cat([mean, maps.amax((2, 3)) / 2], 1)))
+        return logits, torch.cat([*embedding, mean], 1)
 
     def whiten_input(self, patches: Iterable[Tensor]) -> None:
         """Decorrelate the first layer's input, so that faint hue and texture train as fast as
