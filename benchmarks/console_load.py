@@ -126,7 +126,7 @@ def seed(database, names, fields):
                 stamp = {"journal_id": journal.id, "seq": turn + 1, "slide_id": f"27-{number:06}"}
                 stamp["time"] = now - timedelta(days=365 * (1 - number / count))
                 report = samples[kind][-1].model_copy(update=keys | stamp)
-                rows[t.slides].append(results.slide_row(report, now))
+                rows[t.slides].append(results.slide_row(report, report.time))
                 rows[t.reports].append(results.report_row(report))
                 rows[t.fields] += [
                     field_rows[kind] | keys | {"id": str(uuid.uuid4()), "seq": seq + 1}

@@ -90,10 +90,11 @@ def test_a_day_at_the_bench(tmp_path, need, page, cleanup):
     page.get_by_label("Add a model").set_input_files(second.path)
     page.get_by_label("Deploy to").select_option("bench")
     page.get_by_role("button", name="Deploy").click()
-    expect(page.locator("#placement")).to_contain_text(f"runs model {second.sha256[:12]}")
+    expect(page.locator("#placement .id")).to_have_text(second.sha256[:12])
     expect(page.locator("#placement")).to_contain_text("Unverified")
+    expect(page.locator("#placement")).to_contain_text("Done")
     page.get_by_role("button", name="Roll back").click()
-    expect(page.locator("#placement")).to_contain_text(f"runs model {first.sha256[:12]}")
+    expect(page.locator("#placement .id")).to_have_text(first.sha256[:12])
 
     visit("Fleet")
     daemon.kill()

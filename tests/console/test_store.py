@@ -96,6 +96,20 @@ def test_pages_of_slides_with_one_time_neither_repeat_nor_skip(database):
     assert seen[0].time.year > 2020
 
 
+def test_a_replayed_slide_keeps_its_place_when_the_clock_is_unsure(database):
+    journal, unsure = Journal(), {"clock_synchronised": False}
+    reports = [journal.slide(str(n), COLI)[-1].model_copy(update=unsure) for n in range(4)]
+    for index in (0, 3, 1, 2):
+        store(database, [reports[index]])
+    assert [slide.name for slide in found(database)] == list("3210")
+
+
+def test_text_of_any_length_is_stored(database):
+    label = "".join(map(chr, range(0x4E00, 0x6000)))
+    store(database, Journal().slide(label[::-1], label))
+    assert len(found(database, q=label[::-1][:5])) == 1
+
+
 def test_a_rising_share_of_unfamiliar_fields_raises_an_alert_until_the_model_changes(database):
     def alerts_after(count, *findings):
         for _ in range(count):

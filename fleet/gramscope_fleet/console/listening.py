@@ -62,6 +62,8 @@ def open_door(door: Door, port: int) -> tuple[socket.socket, str]:
             f"the console can't listen on {door.ip}, port {port} ({error.strerror}); "
             "choose another --host or --port"
         ) from error
+    # asyncio does this only for its own sockets. Without it, each answer waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     host = f"[{door.ip}]" if ":" in door.ip else door.ip
     host = socket.gethostname() if ipaddress.ip_address(door.ip).is_unspecified else host
     scheme = "https" if door.cert_file else "http"

@@ -35,5 +35,5 @@ class Parts:
 
     def classes(self) -> set[str]:
         """The labels of the site's models."""
-        bundles = self.rollouts.deployer.bundles if self.rollouts else []
+        bundles = list(self.rollouts.deployer.bundles) if self.rollouts else []
         return {label for bundle in bundles for label in bundle.manifest.labels}

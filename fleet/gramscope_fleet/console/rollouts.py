@@ -3,15 +3,24 @@
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from gramscope.errors import GramscopeError
+from gramscope.link.orders import Order
 from gramscope_fleet.deployment import Deployer, DeploymentError, Progress
+
+
+class _News(NamedTuple):
+    thread: threading.Thread
+    progress: Progress
+    order: Order | None = None
+    """The one that stood then. Another, from the command line, makes this old news."""
 
 
 class Rollouts:
     def __init__(self, deployer: Deployer) -> None:
         self.deployer = deployer
-        self._news: dict[str, tuple[threading.Thread, Progress]] = {}
+        self._news: dict[str, _News] = {}
         self._lock = threading.Lock()
         self._rollout: threading.Thread | None = None
 
@@ -30,17 +39,21 @@ class Rollouts:
 
     def progress(self) -> dict[str, Progress]:
         """By the standing orders, unless a rollout of ours knows more."""
-        standing = self.deployer.standing()
-        for device, (thread, news) in self._news.copy().items():
-            if thread.is_alive() or news.state in ("skipped", "failed"):
-                standing[device] = news
+        standing, orders = self.deployer.standing(), self.deployer.site.read().orders
+        for device, news in self._news.copy().items():
+            stopped = news.progress.state in ("skipped", "failed")
+            if news.thread.is_alive() or (stopped and news.order == orders.get(device)):
+                standing[device] = news.progress
         return standing
 
     def _begin(self, act: Callable[..., object], devices: Sequence[str]) -> threading.Thread:
-        self.deployer.site.check_enrolled(devices)
+        site = self.deployer.site
+        site.check_enrolled(devices)
 
         def note(progress: Progress) -> None:
-            self._news[progress.device_id] = thread, progress
+            device = progress.device_id
+            if self._news[device].thread is thread:
+                self._news[device] = _News(thread, progress, site.read().orders.get(device))
 
         def run() -> None:
             try:
@@ -51,6 +64,7 @@ class Rollouts:
 
         thread = threading.Thread(target=run, name="rollout", daemon=True)
         for device in devices:
-            note(Progress(device_id=device, state="pending", detail="waiting its turn"))
+            waiting = Progress(device_id=device, state="pending", detail="waiting its turn")
+            self._news[device] = _News(thread, waiting)
         thread.start()
         return thread

@@ -74,7 +74,8 @@ class Accounts:
     def holder_of(self, token: str) -> str | None:
         valid = t.logins.c.token_sha256 == _digest(token), t.logins.c.expires_at > t.now()
         with self._database.reading() as connection:
-            return connection.scalar(select(t.logins.c.name).where(*valid))
+            name: str | None = connection.scalar(select(t.logins.c.name).where(*valid))
+        return name
 
 
 def _is_a_name(name: str) -> bool:

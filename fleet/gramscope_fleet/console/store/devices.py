@@ -1,47 +1,40 @@
 """Devices as the pages show them."""
 
-from datetime import datetime, timedelta
+from datetime import timedelta
+from typing import Any
 
-from sqlalchemy import Connection, bindparam, func, select, update
+from sqlalchemy import ColumnElement, Connection, func, select, update
 
 from gramscope.link.messages import Status
 from gramscope_fleet.console.health import SILENT_S, Control, Device, control_passes
 from gramscope_fleet.console.store import tables as t
+from gramscope_fleet.console.store.slides import Slide
 
 _LOSSES_SHOWN = timedelta(days=7)
-_LATEST_CONTROL = (
-    select(*t.slides.c["number", "control_strain", "outcome", "summary", "time"])
-    .where(
-        t.slides.c.control_strain.is_not(None),
-        t.slides.c.device_id == bindparam("device_id"),
-        t.slides.c.model_sha256 == bindparam("model"),
-        t.slides.c.final,
-        t.slides.c.state != "void",
-    )
-    .order_by(t.slides.c.time.desc(), t.slides.c.number.desc())
-    .limit(1)
-)
+_control = t.slides.alias("control")
+_CONTROL = _control.c["number", "control_strain", "outcome", "summary", "time"]
 
 
 def list_devices(connection: Connection, only: str | None = None) -> list[Device]:
-    now, query = t.now(), select(t.devices).order_by(t.devices.c.device_id)
-    query = query.where(t.devices.c.device_id == only if only else ~t.devices.c.retired)
-    lost = _recent_losses(connection)
-    devices = []
-    for row in connection.execute(query).all():
-        status = Status.model_validate_json(row.status)
-        devices.append(
-            Device(
-                status,
-                online=row.online and (now - row.heard_at).total_seconds() < SILENT_S,
-                heard_at=row.heard_at,
-                control=latest_control(connection, row.device_id, status.model_sha256),
-                unfamiliar_recent=row.unfamiliar_recent,
-                unfamiliar_before=row.unfamiliar_before,
-                results_lost=lost.get(row.device_id, 0),
-            )
+    d, now, lost = t.devices.c, t.now(), _recent_losses(connection)
+    query = (
+        select(t.devices, *_CONTROL)
+        .outerjoin_from(t.devices, _control, _is_latest_control(d.device_id, d.model_sha256))
+        .where(d.device_id == only if only else ~d.retired)
+        .order_by(d.device_id)
+    )
+    return [
+        Device(
+            Status.model_validate_json(row.status),
+            online=row.online and (now - row.heard_at).total_seconds() < SILENT_S,
+            heard_at=row.heard_at,
+            control=_as_control(row),
+            unfamiliar_recent=row.unfamiliar_recent,
+            unfamiliar_before=row.unfamiliar_before,
+            results_lost=lost.get(row.device_id, 0),
         )
-    return devices
+        for row in connection.execute(query).all()
+    ]
 
 
 def device_ids(connection: Connection) -> list[str]:
@@ -55,12 +48,29 @@ def retire(connection: Connection, device_id: str) -> None:
     )
 
 
-def latest_control(
-    connection: Connection, device_id: str, model: str | None, until: datetime | None = None
-) -> Control | None:
-    query = _LATEST_CONTROL.where(t.slides.c.time <= until) if until else _LATEST_CONTROL
-    row = connection.execute(query, {"device_id": device_id, "model": model}).first()
-    if row is None:
+def control_before(connection: Connection, slide: Slide) -> Control | None:
+    """How the slide's device and model stood when it was examined."""
+    wanted = _is_latest_control(slide.device_id, slide.model_sha256, t.slides.c.time <= slide.time)
+    return _as_control(connection.execute(select(*_CONTROL).where(wanted)).first())
+
+
+def _is_latest_control(
+    device_id: object, model: object, *conditions: ColumnElement[bool]
+) -> ColumnElement[bool]:
+    c = t.slides.c
+    latest = (
+        select(c.number)
+        .where(c.control_strain.is_not(None), c.final, c.state != "void", *conditions)
+        .where(c.device_id == device_id, c.model_sha256 == model)
+        .order_by(c.time.desc(), c.number.desc())
+        .limit(1)
+        .correlate(t.devices)
+    )
+    return _control.c.number == latest.scalar_subquery()
+
+
+def _as_control(row: Any) -> Control | None:
+    if row is None or row.number is None:
         return None
     passed = control_passes(row.control_strain, row.outcome, row.summary)
     return Control(row.number, passed, row.time)

@@ -3,7 +3,7 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from datetime import datetime, timezone
+from datetime import datetime, timedelta
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
 from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter
@@ -26,6 +26,7 @@ StreamKey: TypeAlias = tuple[str, str, Stream]
 # Forgetting a run is safe: its messages are asked for again, and dropped as repeats.
 _MOST_SPANS = 1000
 _LONGEST_TEXT = 500
+_MOST_INDEXED_BYTES = 1200  # Twice this fits a row of an index in PostgreSQL.
 
 
 class Expired(NamedTuple):
@@ -92,7 +93,7 @@ def store(connection: Connection, arrivals: Sequence[Arrival]) -> None:
     _store_statuses(connection, [a for a in arrivals if isinstance(a, Status)], now)
     if rows := [field_row(a) for a in arrivals if isinstance(a, FieldMessage)]:
         connection.execute(upsert(connection, t.fields).on_conflict_do_nothing(), rows)
-    _store_reports(connection, [a for a in arrivals if isinstance(a, SlideMessage)], now)
+    _store_reports(connection, [a for a in arrivals if isinstance(a, SlideMessage)])
     spans: dict[StreamKey, list[Span]] = defaultdict(list)
     for arrival in arrivals:
         if isinstance(arrival, Expired):
@@ -127,7 +128,8 @@ def joined(spans: Iterable[Span]) -> list[Span]:
 
 def searchable(*texts: str | None) -> str:
     """Neither database can be trusted to fold the case of all letters."""
-    return "\n".join(_plain(text).casefold() for text in texts if text)
+    words = "\n".join(_plain(text).casefold() for text in texts if text)
+    return words.encode()[:_MOST_INDEXED_BYTES].decode(errors="ignore")
 
 
 def field_row(field: FieldMessage) -> dict[str, Any]:
@@ -140,7 +142,7 @@ def field_row(field: FieldMessage) -> dict[str, Any]:
     }
 
 
-def slide_row(report: SlideMessage, now: datetime) -> dict[str, Any]:
+def slide_row(report: SlideMessage, time: datetime) -> dict[str, Any]:
     stained = sum(report.field_outcomes.get(outcome, 0) for outcome in STAINED)
     unfamiliar = report.field_outcomes.get("unfamiliar", 0)
     return {
@@ -149,7 +151,7 @@ def slide_row(report: SlideMessage, now: datetime) -> dict[str, Any]:
         "journal_id": report.journal_id,
         "seq": report.seq,
         "revision": report.revision,
-        "time": report.time.astimezone(timezone.utc) if report.clock_synchronised else now,
+        "time": time,
         "final": report.final,
         "slide_id": report.slide_id and _plain(report.slide_id),
         "outcome": report.outcome,
@@ -180,16 +182,32 @@ def _plain(text: str) -> str:
     return inert(text[:_LONGEST_TEXT])
 
 
-def _store_reports(connection: Connection, reports: list[SlideMessage], now: datetime) -> None:
+def _store_reports(connection: Connection, reports: list[SlideMessage]) -> None:
     by_age = sorted(reports, key=lambda report: report.revision)
-    newest = {(report.device_id, report.examination_id): report for report in by_age}.values()
+    latest = {(report.device_id, report.examination_id): report for report in by_age}
+    newest = sorted(latest.values(), key=lambda report: report.seq)
     key = ["device_id", "examination_id"]
-    _put(connection, t.slides, key, [slide_row(report, now) for report in newest])
+    _put(connection, t.slides, key, [slide_row(r, _time_of(connection, r)) for r in newest])
     _put(connection, t.reports, key, [report_row(report) for report in newest])
     finals = [report for report in newest if report.final]
     remember_organisms(connection, (o.label for report in finals for o in report.organisms))
     for device_id in {report.device_id for report in finals}:
         _measure_unfamiliar(connection, device_id)
+
+
+def _time_of(connection: Connection, report: SlideMessage) -> datetime:
+    """If the device's clock can't be trusted, when the report came, but before any that it sent
+    later. Otherwise an old control that was replayed would pass for the latest."""
+    if report.clock_synchronised:
+        return report.time
+    c = t.slides.c
+    same_journal = c.device_id == report.device_id, c.journal_id == report.journal_id
+    later = select(c.time, c.seq).where(*same_journal, c.seq > report.seq).order_by(c.seq)
+    following = connection.execute(later.limit(1)).first() if report.final else None
+    if following is None:
+        return t.now()
+    time: datetime = following.time
+    return time - timedelta(microseconds=min(following.seq - report.seq, 10**9))
 
 
 def _store_statuses(connection: Connection, statuses: list[Status], now: datetime) -> None:
@@ -198,6 +216,7 @@ def _store_statuses(connection: Connection, statuses: list[Status], now: datetim
             "device_id": status.device_id,
             "online": status.state == "online",
             "status": status.encode().decode(),
+            "model_sha256": status.model_sha256,
             "heard_at": now,
             "retired": False,
         }

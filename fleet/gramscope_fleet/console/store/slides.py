@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from datetime import date, datetime, time, timedelta
+from itertools import starmap
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
@@ -206,4 +207,4 @@ def known_organisms(connection: Connection) -> list[str]:
 
 
 def _slides(connection: Connection, query: Select[Any]) -> list[Slide]:
-    return [Slide(*row) for row in connection.execute(query)]
+    return list(starmap(Slide, connection.execute(query)))

@@ -43,6 +43,7 @@ class UtcTime(TypeDecorator[datetime]):
 RowNumber = BigInteger().with_variant(Integer, "sqlite")
 
 metadata = MetaData()
+_SEARCHED = "outcome", "reviewed_outcome", "state", "final", "words", "reviewed_words"
 
 devices = Table(
     "devices",
@@ -50,6 +51,7 @@ devices = Table(
     Column("device_id", Text, primary_key=True),
     Column("online", Boolean, nullable=False),
     Column("status", Text, nullable=False),  # The last one from when it was online.
+    Column("model_sha256", Text),
     Column("heard_at", UtcTime, nullable=False),
     Column("retired", Boolean, nullable=False),
     Column("unfamiliar_recent", Float),
@@ -86,8 +88,8 @@ fields = Table(
     UniqueConstraint("device_id", "examination_id", "seq", "id", name="fields_once"),
 )
 
-# Narrow, since a search scans it. The device's messages write the first group of columns and
-# reviews the second, so neither can undo the other.
+# The device's messages write the first group of columns and reviews the second, so neither can
+# undo the other.
 slides = Table(
     "slides",
     metadata,
@@ -116,7 +118,8 @@ slides = Table(
     Column("control_strain", Text),
     Column("reviewed_words", Text),
     UniqueConstraint("device_id", "examination_id", name="slides_once"),
-    Index("slides_by_time", "time", "number"),
+    # With what searches look at, so that one which finds nothing reads no row.
+    Index("slides_by_time", "time", "number", *_SEARCHED),
     Index("slides_of_device", "device_id", "time", "number"),
     Index("slides_in_journal", "device_id", "journal_id", "seq"),
     Index("slides_by_state", "state", "model_sha256"),

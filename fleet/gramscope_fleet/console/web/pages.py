@@ -43,6 +43,10 @@ def _ago(time: datetime) -> str:
     return "just now"
 
 
+def _local(time: datetime, form: str = "%Y-%m-%d %H:%M") -> str:
+    return time.astimezone().strftime(form)
+
+
 def sentence(text: str) -> str:
     return text[:1].upper() + text[1:] + ("" if text.endswith((".", "?")) else ".")
 
@@ -57,7 +61,7 @@ templates = Environment(
 )
 templates.filters |= {
     "ago": _ago,
-    "local": lambda time, form="%Y-%m-%d %H:%M": time.astimezone().strftime(form),
+    "local": _local,
     "percent": lambda share: f"{share:.0%}",
     # Rounding must not turn a doubt into a certainty.
     "confidence": lambda value: ">99%" if value >= 0.995 else f"{value:.0%}",

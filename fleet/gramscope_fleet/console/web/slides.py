@@ -72,9 +72,7 @@ def report(request: Request, console: Console, dossier: Opened, after: Number = 
     with console.database.reading() as connection:
         fields = slides.fields_of(connection, slide, after=after, limit=_FIELDS_A_PAGE + 1)
         states = images.states(connection, slide.device_id, hashes - here)
-        control = devices.latest_control(
-            connection, slide.device_id, slide.model_sha256, until=slide.time
-        )
+        control = devices.control_before(connection, slide)
     gone = {sha256 for sha256, state in states.items() if state == "gone"}
     if lacking := [h for h in hashes - here - gone if states.get(h) != "wanted"]:
         with console.database.writing() as connection:

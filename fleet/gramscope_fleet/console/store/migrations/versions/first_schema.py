@@ -15,6 +15,7 @@ def upgrade() -> None:
         sa.Column("device_id", sa.Text(), nullable=False),
         sa.Column("online", sa.Boolean(), nullable=False),
         sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("model_sha256", sa.Text(), nullable=True),
         sa.Column("heard_at", sa.DateTime(), nullable=False),
         sa.Column("retired", sa.Boolean(), nullable=False),
         sa.Column("unfamiliar_recent", sa.Float(), nullable=True),
@@ -98,7 +99,21 @@ def upgrade() -> None:
         postgresql_where=sa.text("control_strain IS NOT NULL"),
     )
     op.create_index("slides_by_state", "slides", ["state", "model_sha256"], unique=False)
-    op.create_index("slides_by_time", "slides", ["time", "number"], unique=False)
+    op.create_index(
+        "slides_by_time",
+        "slides",
+        [
+            "time",
+            "number",
+            "outcome",
+            "reviewed_outcome",
+            "state",
+            "final",
+            "words",
+            "reviewed_words",
+        ],
+        unique=False,
+    )
     op.create_index("slides_in_journal", "slides", ["device_id", "journal_id", "seq"], unique=False)
     op.create_index("slides_of_device", "slides", ["device_id", "time", "number"], unique=False)
     op.create_table(
