@@ -103,7 +103,8 @@ def main() -> None:
     size = options.second.stat().st_size
     with tempfile.TemporaryDirectory() as folder, Lab(Path(folder)) as lab:
         settings = {"runtime": options.runtime, "slide_idle_s": 2 + 4 * options.every_s}
-        daemon = lab.enrol("bench", model=options.first.absolute(), **settings).launch()
+        settings |= {"model": options.first.absolute(), "variant": None}
+        daemon = lab.enrol("bench", **settings).launch()
         daemon.wait_until(lambda status: status.model_sha256, PATIENCE_S)
         traffic = Traffic(lab, daemon.inbox, options.every_s)
         traffic.await_field_by(first)

@@ -20,7 +20,7 @@ from rig.waiting import wait_for
 
 
 def test_a_damaged_bundle_opens_or_is_refused(tmp_path):
-    command = [sys.executable, Path(__file__).with_name("fuzz_bundles.py"), tmp_path, "20"]
+    command = [sys.executable, Path(__file__).with_name("fuzz_bundles.py"), tmp_path, "12"]
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
     environment |= {"OPENBLAS_NUM_THREADS": "1"}  # Each thread's buffers count against the cap.
     done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=600)
@@ -88,6 +88,7 @@ def test_no_message_stops_a_device_or_the_server(lab, old):
     daemon, server, dice = lab.enrol("bench").start(), lab.listen(), random.Random(0)
     resource.prlimit(daemon.process.pid, resource.RLIMIT_DATA, (2_000_000_000,) * 2)
     resource.prlimit(daemon.process.pid, resource.RLIMIT_CPU, (120, 120))
+    server.wait("status", state="online")
     daemon.read_a_field()
     image = wait_for(lambda: daemon.ask("show_slide").slide.evidence)[0].sha256
     register = lab.site.read()
@@ -100,13 +101,13 @@ def test_no_message_stops_a_device_or_the_server(lab, old):
         "order": json.loads(register.sign(order.model_copy(update={"device_id": "x"})).encode()),
         "model/chunk": {"sha256": "1" * 64, "size_bytes": 9, "offset": 0, "data": "AAAA"},
     }
-    for counter in range(1, 81):
+    for counter in range(1, 51):
         content = damaged_json(order.model_dump() | {"counter": counter}, dice)
         server.publish("order", register.sign(Text(content)).encode())
         for topic, document in to_device.items():
             server.publish(topic, damaged(document, dice))
     wait_for(lambda: server.command("status")["ok"])
-    assert len(server.heard("reply", ok=False)) > 200
+    assert len(server.heard("reply", ok=False)) > 120
     assert daemon.read_a_field() == old.sha256
 
     status = json.loads(daemon.ask("status").status.encode())

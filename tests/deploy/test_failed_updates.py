@@ -22,6 +22,7 @@ class Bench:
     def __init__(self, lab, deployer):
         self.site, self.deployer, self.server = lab.site, deployer, lab.listen()
         self.daemon = lab.enrol("bench", um_per_pixel=0.1).start()
+        self.server.wait("status", state="online")
 
     def next_order(self, bundle, **changes):
         """One that the site doesn't know of, so that only the test sends it."""
@@ -134,6 +135,7 @@ def test_failed_self_test_is_not_retried_or_replayed_even_after_a_restart(bench,
     replayed = Signed.model_validate_json(bench.server.raw("order")[-1].payload)
     requests = len(bench.server.heard("model/request"))
     bench.daemon.kill()
+    bench.server.wait("status", state="offline")
     bench.daemon.start()
     bench.server.wait(
         "status", len(bench.server.heard("status", state="online")) + 2, state="online"

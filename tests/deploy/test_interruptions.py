@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gramscope.bundle.archive import read_bundle
 from gramscope.link.transfer import ChunkRequest, read_page
-from gramscope_fleet.deployment import Deployer
+from gramscope_fleet.deployment import BundleStore, Deployer
 from rig.bundles import variation
 from rig.waiting import wait_for
 
@@ -37,15 +37,12 @@ def test_a_kill_at_each_step_and_then_a_crash_loop(lab, old, new):
 
     order_by_hand(lab, server, new)
     assert restart_after_kill(daemon).update.change.phase == "fetching"
-    server.wait("model/request", len(server.heard("model/request")) + 1)
-    serve_page(server, new, 0)
-    server.wait("model/request", offset=360_000)
+    wait_for(lambda: serve_page(server, new, 0) or server.heard("model/request", offset=360_000))
     asked = len(server.heard("model/request"))
     restart_after_kill(daemon)
     assert daemon.read_a_field() == old.sha256
 
-    with Deployer(lab.site) as deployer:
-        deployer.bundles.add(new.path)
+    BundleStore(lab.site.folder / "bundles").add(new.path)
     with Deployer(lab.site) as deployer:
         for phases in (["testing", "waiting"], ["waiting"]):
             daemon.wait_for_change(*phases)

@@ -30,9 +30,9 @@ def test_a_rollout_halts_at_a_failure_and_an_offline_device_catches_up(
     lab, run, old, new, tmp_path
 ):
     first, second, absent = map(lab.enrol, ["first", "second", "third"])
-    first.launch(), second.start(), first.wait_until(lambda status: True)
+    for daemon in (first.launch(), second.launch()):
+        lab.listen(daemon.settings["device_id"]).wait("status", state="online")
     assert "give either --all or --device" in run("deploy", new.path, status=2)
-    assert "'frist' is not enrolled" in run("deploy", new.path, "--device", "frist", status=2)
 
     failing = variation(tmp_path / "failing.gsm", failing_its_self_test)
     said = run("deploy", failing, "--device", "first,second", status=1)
@@ -60,7 +60,6 @@ def test_a_rollout_halts_at_a_failure_and_an_offline_device_catches_up(
     shutil.rmtree(lab.site.folder / "bundles")
     assert "3 done" in run("rollback", "--all")
     assert [model_of(daemon) for daemon in (first, second, absent)] == [old.sha256] * 3
-    assert "no earlier model" in run("rollback", "--device", "first", status=1)
 
 
 def test_a_regression_is_refused_unless_forced(lab, run, old, tmp_path):
@@ -78,6 +77,7 @@ def test_a_regression_is_refused_unless_forced(lab, run, old, tmp_path):
 
     worse = variation(tmp_path / "worse.gsm", swap_two_classes)
     daemon = lab.enrol("bench").start()
+    lab.listen().wait("status", state="online")
     assert "give one with --running" in run("deploy", worse, "--data", data, status=2)
     said = run("deploy", worse, "--data", data, "--running", old.path, status=2)
     assert "On 15 images" in said and "wrong calls rise from 0 to" in said

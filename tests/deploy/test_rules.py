@@ -90,6 +90,12 @@ def test_a_rollback_of_a_model_that_has_not_arrived_only_calls_it_off():
     assert model_to_leave(pair.site, "bench", pair.status(), None) == B
 
 
+def test_a_second_rollback_does_not_bring_back_what_the_first_removed():
+    pair = Pair().order("deploy", B).switch().order("rollback", B).switch()
+    assert pair.order("rollback", A).switch().running == A
+    assert "no earlier model" in pair.state.change.reason
+
+
 def test_late_news_of_a_replaced_change_is_ignored():
     pair = Pair().order("deploy", B)
     serial = pair.state.serial

@@ -25,7 +25,8 @@ class Lab(ExitStack):
         enrolment = self.site.enroll(name, self.folder / f"{name}.enrolment", again=again)
         join_site(enrolment, self.folder / name)
         joined = tomli.loads((self.folder / name / "gramscope.toml").read_text())
-        daemon = Daemon(self.folder / name, **joined | settings)
+        # With one variant, there is less to try at each update.
+        daemon = Daemon(self.folder / name, **joined | {"variant": "int8"} | settings)
         self.callback(daemon.check_and_kill)
         return daemon
 
