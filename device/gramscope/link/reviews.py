@@ -9,7 +9,7 @@ from gramscope.link.messages import Message, Seq
 from gramscope.records import Record
 from gramscope.slides.report import SlideOutcome
 
-ReviewAction = Literal["name", "confirm", "correct", "void", "control"]
+ReviewAction = Literal["name", "confirm", "correct", "void", "control", "exclude"]
 ReviewState = Literal["unreviewed", "confirmed", "corrected", "void"]
 
 

@@ -106,6 +106,10 @@ def _changes(report: SlideMessage, decision: Decision, known: Iterable[str]) -> 
         if not decision.note:
             raise ReviewError("say why the slide is void")
         return {"state": "void", "call": None, "report_revision": None}
+    ticked = set(decision.excluded_fields)
+    excluded = {"excluded_fields": [e.field_id for e in report.evidence if e.field_id in ticked]}
+    if decision.action == "exclude":
+        return excluded
     if not report.final:
         raise ReviewError("the slide is still being examined; end it first")
     if decision.seen_report not in (None, report.revision):
@@ -115,12 +119,11 @@ def _changes(report: SlideMessage, decision: Decision, known: Iterable[str]) -> 
     if call.outcome not in CONFIRMABLE:
         raise ReviewError("the device made no call to confirm; say what is on the slide")
     agrees = _essence(call) == _essence(original)
-    excluded = set(decision.excluded_fields)
     return {
         "state": "confirmed" if agrees else "corrected",
         "call": original if agrees else call,
         "report_revision": report.revision,
-        "excluded_fields": [e.field_id for e in report.evidence if e.field_id in excluded],
+        **excluded,
     }
 
 
