@@ -74,12 +74,12 @@ def close_the_loop(lab, first, frames, epochs):
 
     data, run, model = (lab.folder / name for name in ("data", "run", "second.gsm"))
     shutil.copytree(first / "data", data, symlinks=True)
-    comparison = "--data", data, "--running", first / "model.gsm"
     for command in (
         ("merge", data, "--state-dir", console.state_dir),
         ("train", data, "--out", run, "--from", first / "run", "--epochs", epochs),
         ("export", run, "--out", model, "--variant", "int8"),
-        ("deploy", model, "--device", "bench", "--site", lab.site.folder, *comparison),
+        # With no --data: the first model has seen every frame of the classes that the two share.
+        ("deploy", model, "--device", "bench", "--site", lab.site.folder),
     ):
         started = time.monotonic()
         bench.gramscope(*command, state=lab.folder)
