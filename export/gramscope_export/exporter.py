@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -131,9 +132,11 @@ class Exporter:
         left_out: dict[VariantName, str] = {}
         reference = None
         order: list[VariantName] = ["fp32", *wanted]
-        for name in dict.fromkeys(order):
-            for graph in candidates(name, model, calibration):
-                fitted = self._fit(name, graph)
+        untried = {name: candidates(name, model, calibration) for name in order}
+        firsts = self._fit({name: next(graphs) for name, graphs in untried.items()})
+        for name, first in firsts.items():
+            others = (self._fit({name: graph})[name] for graph in untried[name])
+            for fitted in chain([first], others):
                 if not (fault := find_fault(fitted.showing, trained, reference)):
                     break
             if name == "fp32":
@@ -160,9 +163,27 @@ class Exporter:
     def _score(self, seen: Predictions) -> Score:
         return measure(seen, self._labels, unseen_slides=self.dataset.on_unseen_slides("val")).score
 
-    def _fit(self, name: VariantName, graph: bytes) -> _Fitted:
+    def _fit(self, graphs: Mapping[VariantName, bytes]) -> dict[VariantName, _Fitted]:
+        """Several at once, since drawing a probe can cost more than a network's look at it."""
+        scanners = [Scanner(self._open(*each), self._geometry, 1) for each in graphs.items()]
+
+        def sight(probe: Probe) -> list[Sighting]:
+            frame = self._probes.draw(probe)
+            return [Sighting(probe, scanner.look(frame)) for scanner in scanners]
+
+        probes, title = self._probes.probes, f"Checking {', '.join(graphs)}"
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            rows = list(with_progress(pool.map(sight, probes), title, len(probes)))
+        scanners.clear()
+        return {
+            name: self._fit_thresholds(name, graph, [row[column] for row in rows])
+            for column, (name, graph) in enumerate(graphs.items())
+        }
+
+    def _fit_thresholds(
+        self, name: VariantName, graph: bytes, sightings: list[Sighting]
+    ) -> _Fitted:
         geometry, cores = self._geometry, usable_cores()
-        sightings = self._sight(Scanner(self._open(name, graph), geometry, cores), name)
         validation = validation_predictions(sightings, self._labels)
         (whitening, familiarity), limits = fit_strangeness(sightings, self._labels)
         thresholds = Thresholds(temperature=fit_temperature(validation), **limits._asdict())
@@ -182,11 +203,3 @@ class Exporter:
         return OnnxRuntimeSession(
             Network(graph, digest, quantized, self._geometry, usable_cores(), storage.cache_dir())
         )
-
-    def _sight(self, scanner: Scanner, name: str) -> list[Sighting]:
-        def sight(probe: Probe) -> Sighting:
-            return Sighting(probe, scanner.look(self._probes.draw(probe), alone=True))
-
-        probes = self._probes.probes
-        with ThreadPoolExecutor(usable_cores()) as pool:
-            return list(with_progress(pool.map(sight, probes), f"Checking {name}", len(probes)))

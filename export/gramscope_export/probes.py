@@ -22,7 +22,6 @@ _MAX_GATE_PATCHES = 4000
 _MAX_ALTERED_COPIES = 3
 _MIXTURES = 300
 _ADJOINING_EVERY = 3
-_EDGE_EVERY = 4
 
 
 class Probe(NamedTuple):
@@ -49,14 +48,21 @@ class ProbeSet:
         wanted, random = self.dataset.um_per_pixel, np.random.default_rng(probe.seed)
         first, *others = (rescale(read_image(f.path), f.um_per_pixel, wanted) for f in probe.frames)
         if probe.kind == "altered":
-            at_edge = probe.seed % _EDGE_EVERY == 0
-            return _alter(_smear_edge(first, random) if at_edge else first, random)
+            framing = (_smear_edge, self._small_frame, None, None, None)[probe.seed % 5]
+            return _alter(framing(first, random) if framing else first, random)
         if probe.kind == "mixed":
             mix = intermingle if probe.seed % _ADJOINING_EVERY else _adjoin
             return mix(self.middle(first, 2), self.middle(others[0], 2))
         if probe.kind == "unnameable":
             return SPOILERS[probe.seed % len(SPOILERS)](self.middle(first, 2))
         return first
+
+    def _small_frame(self, frame: Pixels, random: Generator) -> Pixels:
+        """One patch of another size, in which the network's padding plays another part."""
+        usual = self.geometry.patch_height_px, self.geometry.patch_width_px
+        size = np.minimum(random.uniform(0.6, 1.35, 2) * usual, frame.shape[:2]).astype(int)
+        top, left = random.integers(frame.shape[:2] - size + 1)
+        return frame[top : top + size[0], left : left + size[1]]
 
     def middle(self, frame: Pixels, patches_a_side: int) -> Pixels:
         height = min(frame.shape[0], patches_a_side * self.geometry.patch_height_px)

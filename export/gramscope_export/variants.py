@@ -45,6 +45,19 @@ def _trunk(model: onnx.ModelProto) -> list[onnx.NodeProto]:
     return nodes[::-1]
 
 
+def _convolutions_and_links(trunk: Sequence[onnx.NodeProto]) -> list[onnx.NodeProto]:
+    """Leaves out steps that take the input or a constant, which TensorRT can't take as INT8."""
+    convolved: set[str] = set()
+    chosen = []
+    for node in trunk:
+        if node.op_type == "Conv" or convolved.intersection(node.input):
+            convolved.update(node.output)
+            operands = node.input if node.op_type in ("Add", "Concat") else ()
+            if node.op_type in ("Conv", *_BETWEEN_CONVOLUTIONS) and convolved.issuperset(operands):
+                chosen.append(node)
+    return chosen
+
+
 def _to_fp16(model: onnx.ModelProto) -> bytes:
     # Sums over a whole map, and an SVM's kernel, would overflow or round badly.
     trunk = {node.name for node in _trunk(model)}
@@ -70,7 +83,7 @@ def _to_int8(
     model: onnx.ModelProto, calibration: Sequence[Pixels], mean_range: bool, *, for_tensorrt: bool
 ) -> bytes:
     trunk = _trunk(model)
-    chosen = [node for node in trunk if node.op_type in ("Conv", *_BETWEEN_CONVOLUTIONS)]
+    chosen = _convolutions_and_links(trunk)
     options: dict[str, Any] = {"CalibMovingAverage": mean_range, "CalibMovingAverageConstant": 0.05}
     first = next(node for node in trunk if node.op_type == "Conv")
     takes_stain = all(node.op_type in ("Cast", "Transpose") for node in trunk[: trunk.index(first)])

@@ -68,8 +68,9 @@ def _through_jpeg(patch: Pixels, random: Generator) -> Pixels:
     # Doubled pixels halve again exactly, so only the compression changes the patch.
     seen = cv2.resize(seen, None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
     quality = cv2.IMWRITE_JPEG_QUALITY, int(random.integers(45, 90))
-    seen = cv2.imdecode(cv2.imencode(".jpg", seen, quality)[1], cv2.IMREAD_COLOR_RGB)
-    return ~np.asarray(cv2.convertScaleAbs(cv2.resize(seen, patch.shape[1::-1]), alpha=1 / lamp))
+    seen = np.asarray(cv2.imdecode(cv2.imencode(".jpg", seen, quality)[1], cv2.IMREAD_COLOR_RGB))
+    seen = cv2.convertScaleAbs(cv2.resize(seen, patch.shape[1::-1]), alpha=1 / lamp)
+    return ~np.asarray(seen, np.uint8)
 
 
 def thin(patch: Pixels, random: Generator) -> Pixels:
