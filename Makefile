@@ -7,8 +7,9 @@ EXTRAS := demo,fleet,train,dev
 demo: .venv-demo/installed
 	.venv-demo/bin/gramscope demo $(ARGS)
 
+# Many tests only wait on other processes, so there are more workers than a small machine has cores.
 test: .venv/installed
-	.venv/bin/python -m pytest $(ARGS)
+	OMP_NUM_THREADS=1 .venv/bin/python -m pytest -n 4 --dist loadfile $(ARGS)
 
 check: .venv/installed
 	.venv/bin/ruff check .

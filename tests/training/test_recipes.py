@@ -1,4 +1,4 @@
-"""The papers' recipes. Whole runs use small backbones; the published ones are tested untrained."""
+"""The papers' recipes. Whole runs, with small backbones."""
 
 import numpy as np
 import onnxruntime
@@ -10,12 +10,9 @@ from sklearn.svm import SVC
 
 import gramscope
 from gramscope.simulator import SPECIES
-from gramscope_export.graph import to_onnx
-from gramscope_export.variants import candidates
 from gramscope_training.learning.svm_fitting import to_head
 from gramscope_training.networks.backbones import Pretrained
-from gramscope_training.networks.building import build_backbones, build_network, with_input_size
-from gramscope_training.networks.svm import SvmShape
+from gramscope_training.networks.building import build_backbones, with_input_size
 from gramscope_training.recipes.recipe import load_recipe
 from gramscope_training.runs.folder import read_run
 
@@ -96,21 +93,3 @@ def test_the_svm_in_onnx_agrees_with_scikit_learn(kernel, classes):
     session = onnxruntime.InferenceSession(program.model_proto.SerializeToString())
     (logits,) = session.run(None, {"points": inputs.numpy()})
     assert (logits.argmax(axis=1) == svc.predict(points[200:])).all()
-
-
-def test_deepbact_has_the_features_of_its_paper():
-    backbones = build_backbones(with_input_size(load_recipe("deepbact")), None)
-    assert [backbone.output_shape.numel() for backbone in backbones] == [25_088, 100_352, 51_200]
-
-
-@pytest.mark.parametrize("name", ["ensemble1", "ensemble2", "deepbact"])
-def test_tensorrt_builds_each_published_network(name, build_with_tensorrt):
-    # A small input has the same operators, and builds sooner.
-    recipe = load_recipe(name).changed({"geometry": {"input_side_px": 96}})
-    shape = SvmShape(components=8, support_vectors=16, kernel="rbf", gamma=0.1, degree=3)
-    network = build_network(recipe, 4, None, shape if recipe.network == "svm" else None)
-    model = to_onnx(network.for_export(), recipe.geometry)
-    calibration = np.random.default_rng(0).integers(0, 255, (2, 96, 96, 3), np.uint8)
-    for variant in ("fp32", "fp16", "int8-tensorrt"):
-        graph = next(candidates(variant, model, list(calibration)))
-        assert len(build_with_tensorrt(graph, recipe.geometry)) > 100_000

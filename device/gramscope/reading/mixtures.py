@@ -16,10 +16,8 @@ _MIN_LOG_ODDS = 2.0
 _CLEAR_LOG_ODDS = 2.5
 """What a member's best patches must average. Look-alikes that merely trade places from patch to
 patch stay below it."""
-_TOGETHER_LOG_ODDS = 1.5
-"""This will do where another suspect shows in the same patches, which is no trade of places."""
 _APART_LOG_ODDS = 1.0
-"""And this, where none comes within the margin."""
+"""This will do where no other suspect comes within the margin."""
 _APART_MARGIN = 6.0
 
 
@@ -67,9 +65,8 @@ def _is_clear(seen: Evidence, target: int, suspected: list[int]) -> bool:
     count = max(_MINORITY_SHARE * len(presence), shown.sum() / 4)
     best = presence[np.argsort(-presence[:, target])[: math.ceil(count)]].mean(axis=0)
     rival = max(best[other] for other in suspected if other != target)
-    if best[target] - rival >= _APART_MARGIN:
-        return bool(best[target] >= _APART_LOG_ODDS)
-    return bool(best[target] >= (_TOGETHER_LOG_ODDS if rival > 0 else _CLEAR_LOG_ODDS))
+    apart = best[target] - rival >= _APART_MARGIN
+    return bool(best[target] >= (_APART_LOG_ODDS if apart else _CLEAR_LOG_ODDS))
 
 
 def _is_familiar(
