@@ -6,6 +6,7 @@ and 95% of each page's loads take under 200 ms, at rest and under that load.
 """
 
 import argparse
+import itertools
 import os
 import random
 import statistics
@@ -53,6 +54,7 @@ def main():
     parser.add_argument("--fields", type=int, default=1_000_000)
     parser.add_argument("--devices", type=int, default=200)
     parser.add_argument("--seconds", type=int, default=60)
+    parser.add_argument("--missed", type=int, default=0, help="seconds of results to replay too")
     arguments = parser.parse_args()
     names = [f"bench-{number:03}" for number in range(arguments.devices)]
     with ExitStack() as stack:
@@ -76,7 +78,9 @@ def main():
         cpu_before, started = cpu_seconds(console), time.monotonic()
         # In a process of their own, so that they don't slow the stopwatch.
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            fleet = pool.submit(run_devices, names, broker.url, arguments.seconds, settings)
+            fleet = pool.submit(
+                run_devices, names, broker.url, arguments.seconds, arguments.missed, settings
+            )
             under_load = time_pages(console, pages, iter(fleet.done, True), pause_s=0.15)
             sent, replayed, sending_s, lag_s = fleet.result()
         cores = (cpu_seconds(console) - cpu_before) / (time.monotonic() - started)
@@ -194,8 +198,8 @@ class Device:
     def examine(self, second, result):
         if second % FIELDS_A_SLIDE == 0:
             self.journal.start(f"live-{second}")
-        self.send(self.journal.field(result))
-        self.send(self.journal.report(final=(second + 1) % FIELDS_A_SLIDE == 0))
+        field = self.journal.field(result)
+        return field, self.journal.report(final=(second + 1) % FIELDS_A_SLIDE == 0)
 
     def attend(self, second):
         if second % 2 == 0:
@@ -215,22 +219,27 @@ class Device:
         self.connection.publish(topic, message.encode())
 
 
-def run_devices(names, broker, seconds, settings):
+def run_devices(names, broker, seconds, missed, settings):
     """The fields' ids, the count replayed, the time spent sending, and the console's lag."""
     devices, result = [Device(name, broker) for name in names], reading(COLI)
     database = Database(settings.database_url)
     keys = [(d.journal.device_id, d.journal.id, s) for d in devices for s in ("field", "slide")]
+    for device, second in itertools.product(devices, range(missed)):
+        device.examine(second, result)
     started = time.monotonic()
     for second in range(seconds + CATCH_UP_S):
         for place, device in enumerate(devices):
             time.sleep(max(started + second + place / len(devices) - time.monotonic(), 0))
             if second < seconds:
-                device.examine(second, result)
+                for message in device.examine(missed + second, result):
+                    device.send(message)
                 sent_at = time.monotonic()
             device.attend(second + place)
         if second >= seconds:
             with database.reading() as connection:
-                if results.settled(connection, keys) == {key: [(1, seconds)] for key in keys}:
+                if results.settled(connection, keys) == {
+                    key: [(1, missed + seconds)] for key in keys
+                }:
                     break
     ids = [field.id for device in devices for field in device.journal.sent["field"]]
     return ids, sum(d.replayed for d in devices), sent_at - started, time.monotonic() - sent_at

@@ -5,6 +5,7 @@ import socket
 
 from console.messages import COLI
 from console.scene import Scene
+from gramscope_fleet.console.link.turns import Turns
 from rig.fields import RODS, YEAST, save_fields
 from rig.waiting import wait_for
 
@@ -15,10 +16,10 @@ def field_numbers(console):
 
 
 def test_a_console_that_was_off_while_the_broker_restarted_ends_with_every_result_once(
-    url, mosquitto, listen, make_daemon, make_console
+    mosquitto, listen, make_daemon, make_console
 ):
     mosquitto.start()
-    daemon, console = make_daemon(slide_idle_s=0.5).launch(), make_console(url=url).start()
+    daemon, console = make_daemon(slide_idle_s=0.5).launch(), make_console().start()
     save_fields(daemon.inbox / "before", RODS, 2)
     wait_for(lambda: console.slides(standing="to_review"), console.log)
     console.stop(signal.SIGKILL)
@@ -76,6 +77,13 @@ def test_a_review_is_kept_until_the_broker_accepts_it(
     mosquitto.restart()
     console.start()
     assert listen(scene.device).wait("review")[0]["state"] == "void"
+
+
+def test_devices_take_turns_to_replay_and_a_stuck_one_starves_nobody():
+    turns, wanted = Turns(), {f"bench-{number}": 400 for number in range(20)}
+    chosen = [turns.choose(wanted, now_s) for now_s in range(100)]
+    assert max(map(len, chosen)) == 2 and set().union(*chosen) == set(wanted)
+    assert Turns().choose(dict.fromkeys(wanted, 3), 0) == set(wanted)
 
 
 def test_systemd_hears_that_it_is_ready_and_alive_with_no_broker(tmp_path, make_console):

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,11 +13,12 @@ from sqlalchemy.exc import DBAPIError
 from gramscope.journal.entries import Stream
 from gramscope.link import topics
 from gramscope.link.broker import BrokerSettings
-from gramscope.link.connection import Received
-from gramscope.link.messages import ReplayEnd
+from gramscope.link.connection import Connection, Received
+from gramscope.link.messages import REPLAY_PAGE, ReplayEnd
 from gramscope.link.subscriber import Notice, Subscriber, Update
 from gramscope.records import explain
 from gramscope_fleet.console.link.notices import Notices
+from gramscope_fleet.console.link.turns import Turns
 from gramscope_fleet.console.store import results
 from gramscope_fleet.console.store.database import Database, cause_of
 
@@ -25,7 +26,8 @@ _log = logging.getLogger(__name__)
 
 MOST_DEVICES = 2000
 
-_GATHER_S = 0.1
+_GATHER_S = 0.2
+_ASK_EVERY_S = 0.1
 _RETRY_S = 1
 _STREAMS_PER_DEVICE = 16
 
@@ -38,7 +40,8 @@ class Collector(Subscriber):
         self._database, self._notices = database, notices
         self._stopping = threading.Event()
         self._gathered: list[results.Arrival] = []
-        self._stored_at = self.active_at = time.monotonic()
+        self._turns = Turns()
+        self._stored_at = self._asked_at = self.active_at = time.monotonic()
         self._streams_of: dict[str, deque[results.StreamKey]] = defaultdict(deque)
         self.problem: str | None = None
         """Why nothing can be stored, while that is so."""
@@ -98,6 +101,19 @@ class Collector(Subscriber):
             lost = 0 if end.expired[0] == 1 else lacking
             self._gathered.append(results.Expired(key, end.expired, lost))
         return super()._end_page(device, end)
+
+    def _ask(self, connection: Connection, now_s: float) -> None:
+        # It looks at every stream, which is too much to do for each message.
+        if now_s - self._asked_at < _ASK_EVERY_S:
+            return
+        self._asked_at, online = now_s, self._online
+        wanted: Counter[str] = Counter()
+        for (device, _, _), followed in self._followed.items():
+            if device in online and (gap := followed.gaps.first()):
+                wanted[device] += min(gap[1] - gap[0] + 1, REPLAY_PAGE)
+        self._online = self._turns.choose(wanted, now_s)
+        super()._ask(connection, now_s)
+        self._online = online
 
     def _follow(self, device: str, journal_id: str, stream: Stream, start: int) -> Any:
         key = device, journal_id, stream
