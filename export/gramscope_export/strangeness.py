@@ -24,10 +24,12 @@ _MAX_DIMENSIONS = 1024
 _REDUCED_DIMENSIONS = 384
 _SHRINKAGE = 0.003
 _WITHIN_FRAMES = 0.3
+"""A frame is judged by its mean, in which most of the scatter between its patches cancels."""
 _MIXING_DIRECTIONS = 64
 _PRIOR_FRAMES = 4
 """A class's scatter is drawn towards that of all classes, with the weight of this many frames."""
-_ACCEPTED = 0.97
+_ACCEPTED = 0.86
+"""Of the probes, most of which are altered. A looser limit names species that were never taught."""
 _PATCHES_ACCEPTED = 0.99
 _PATCH_MARGIN = 1.5
 _BACKGROUND_MARGIN = 3.0
@@ -138,7 +140,6 @@ def _fit_centres(groups: Sequence[_Group], classes: int, axes: Floats | None) ->
     )
     own_frame = np.concatenate([[g.weights @ g.embedding] * len(g.weights) for g in groups])
     own_frame = own_frame if axes is None else own_frame @ axes
-    # A frame is judged by its mean, in which most of the scatter between its patches cancels.
     offsets = own_frame - centres[owner] + (points - own_frame) * _WITHIN_FRAMES
     offsets *= np.sqrt(weights / weights.sum())[:, None]
     spread = _floored(np.linalg.norm(offsets, axis=0))
