@@ -12,7 +12,7 @@ from gramscope.images.scale import read_scale
 from gramscope.storage import write_atomically
 from gramscope_fleet.console.review.decisions import Decision
 from gramscope_fleet.console.settings import ConsoleSettings
-from gramscope_fleet.console.store import results, reviews, slides
+from gramscope_fleet.console.store import images, results, reviews, slides
 from gramscope_fleet.console.store.database import Database
 from gramscope_fleet.console.store.images import Image
 from gramscope_training.data.samples import list_samples
@@ -124,9 +124,12 @@ def test_no_id_or_label_leads_outside_its_class_and_one_id_is_one_slide(server):
 def test_split_data_grows_on_its_training_side_and_missing_images_are_reported(server):
     (server.data / "train").mkdir()
     server.review(server.examine("1", YEAST, YEAST), "confirm")
-    next(server.settings.images.rglob("*.jpg")).unlink()
+    (missing := next(server.settings.images.rglob("*.jpg"))).unlink()
     assert "1 reviewed image(s) are not at the console" in server.merge(status=1)
     assert [(s.label, s.side) for s in list_samples(server.data).samples] == [(YEAST, "train")]
+    with server.database.writing() as connection:
+        images.mark(connection, Image("bench", missing.stem), "gone")
+    assert "1 reviewed image(s) had been dropped" in server.merge()
 
 
 def test_a_backup_restores_the_reviews_and_their_images(tmp_path, url, request):

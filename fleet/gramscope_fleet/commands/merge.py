@@ -14,7 +14,7 @@ from gramscope.slides.description import inert
 from gramscope_fleet.commands.console import Config, DatabaseUrl, StateDir, opened
 from gramscope_fleet.console.review.merging import Plan, carry_out, class_sizes, plan_merge
 from gramscope_fleet.console.settings import load_console_settings
-from gramscope_fleet.console.store import slides, tables
+from gramscope_fleet.console.store import images, slides, tables
 
 _FEWEST_IMAGES = 3
 
@@ -31,6 +31,8 @@ def merge(
     with opened(settings) as store:
         touched = slides.all_dossiers(store, tables.slides.c.review_revision > 0)
         plan = plan_merge(touched, settings.images, data)
+        with store.reading() as connection:
+            gone = images.all_gone(connection)
     before = class_sizes(plan)
     if not dry_run:
         carry_out(plan)
@@ -42,10 +44,13 @@ def merge(
             f"Next: gramscope train {shlex.quote(printable(data))} --out NEW_RUN "
             "--from DEPLOYED_RUN"
         )
-    if plan.not_fetched:
+    awaited = sum(image not in gone for image in plan.not_fetched)
+    if lost := len(plan.not_fetched) - awaited:
+        err.print(f"{lost} reviewed image(s) had been dropped by their devices before the review.")
+    if awaited:
         err.print(
-            f"{plan.not_fetched} reviewed image(s) are not at the console. It fetches them while "
-            "their devices are online, unless those have dropped them; merge again later."
+            f"{awaited} reviewed image(s) are not at the console. It fetches them while their "
+            "devices are online; merge again later."
         )
         raise typer.Exit(1)
 

@@ -45,7 +45,7 @@ class Plan:
     copies: list[Copy] = field(default_factory=list)
     removals: list[Path] = field(default_factory=list)
     already_there: int = 0
-    not_fetched: int = 0
+    not_fetched: list[Image] = field(default_factory=list)
     left_out: Counter[str] = field(default_factory=Counter)
     """How many slides, by the reason."""
 
@@ -125,14 +125,14 @@ def _plan_slide(
         plan.left_out["without a usable image"] += 1
     targets = {_target(folder, evidence, usable[0]): evidence for evidence in examples.values()}
     for target, evidence in targets.items():
-        fetched = Image(slide.device_id, evidence.sha256).path(images)
-        sources = [fetched, *(path for path in before if path.name == target.name)]
+        image = Image(slide.device_id, evidence.sha256)
+        sources = [image.path(images), *(path for path in before if path.name == target.name)]
         if target in before:
             plan.already_there += 1
         elif source := next(filter(Path.exists, sources), None):
             plan.copies.append(Copy(source, target, evidence.um_per_pixel))
         else:
-            plan.not_fetched += 1
+            plan.not_fetched.append(image)
     return set(targets)
 
 

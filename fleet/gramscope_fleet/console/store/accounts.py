@@ -44,7 +44,7 @@ class Accounts:
 
     def remove(self, name: str) -> None:
         if name not in (names := self.names()):
-            raise AccountError(f"there is no user {name!r}; the users are: {', '.join(names)}")
+            raise AccountError(f"there is no user {name!r}; the users are {names}")
         with self._database.writing() as connection:
             connection.execute(delete(t.users).where(t.users.c.name == name))
 

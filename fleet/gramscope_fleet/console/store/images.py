@@ -61,6 +61,12 @@ def states(connection: Connection, device_id: str, hashes: Iterable[str]) -> dic
     return {row.sha256: row.state for row in connection.execute(query)}
 
 
+def all_gone(connection: Connection) -> set[Image]:
+    """Those that their devices no longer have."""
+    query = select(c.device_id, c.sha256).where(c.state == "gone")
+    return {Image(*row) for row in connection.execute(query)}
+
+
 def expire(connection: Connection, folder: Path) -> None:
     """Delete images that were looked at long ago and never reviewed."""
     old = ~c.kept, c.wanted_at < t.now() - _UNREVIEWED_LIFE
