@@ -16,6 +16,12 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
 
+class Versioned(Record):
+    """Read first, so that a file from a later release is not mistaken for a damaged one."""
+
+    format_version: int
+
+
 def explain(error: ValidationError) -> str:
     """One line naming each bad key and what it should hold."""
     if error.error_count() > _MOST_ERRORS_LISTED:

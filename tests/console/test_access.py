@@ -9,7 +9,7 @@ import pytest
 from console.harness import Console
 from console.messages import COLI
 from console.scene import Scene
-from gramscope.daemon.settings import SettingsError
+from gramscope.settings_files import SettingsError
 from gramscope_fleet.console.listening import plan_door
 from gramscope_fleet.console.settings import ConsoleSettings, load_console_settings
 

@@ -5,7 +5,7 @@ import socket
 
 from console.messages import COLI
 from console.scene import Scene
-from gramscope_fleet.console.link.turns import Turns
+from gramscope.link.turns import Turns
 from rig.fields import RODS, YEAST, save_fields
 from rig.waiting import wait_for
 

@@ -1,8 +1,9 @@
 import pytest
 
-from gramscope.daemon.settings import SettingsError, load_settings
+from gramscope.daemon.settings import load_settings
 from gramscope.demo import DEMO_BUNDLE
 from gramscope.link.broker import BrokerError
+from gramscope.settings_files import SettingsError
 
 
 @pytest.fixture
@@ -75,3 +76,14 @@ def test_run_refuses_to_start_on_a_bad_setting(cli, tmp_path, changes, advice):
     options |= {"--state-dir": tmp_path / "state", "--broker": "mqtt://127.0.0.1:1", **changes}
     arguments = [f"{name}={value}" for name, value in options.items() if value]
     assert advice in cli("run", *arguments, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["a = " + "[" * 5000, "a" + ".a" * 900 + " = 1", "a = " + "9" * 5000, "#" * 2_000_000],
+    ids=["nested", "dotted", "digits", "large"],
+)
+def test_a_file_past_any_limit_is_refused_by_name(config, text):
+    config.write_text(text)
+    with pytest.raises(SettingsError, match=config.name):
+        load_settings(config)

@@ -101,7 +101,7 @@ def test_mixed_precision_trains(cli, slides, one_step, tmp_path):
         ("epoks = 3", "epoks"),
         ("epochs = 0", "epochs"),
         ('base = "ensemble9"', "base must be one of"),
-        ("epochs = ", "not TOML"),
+        ("epochs = ", "not valid TOML"),
         ('backbones = ["timm/nothing"]', "no backbone"),
         ("class_weights = { Rods = 2 }", "class_weights names 'rods'"),
     ],

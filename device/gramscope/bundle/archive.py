@@ -14,7 +14,7 @@ from gramscope.bundle.graph_check import check_graph
 from gramscope.bundle.manifest import FORMAT_VERSION, Manifest
 from gramscope.bundle.zips import ZIP_ERRORS, check_arrays, open_zip
 from gramscope.errors import BundleError
-from gramscope.records import Record, explain
+from gramscope.records import Versioned, explain
 from gramscope.storage import atomic_write, file_sha256
 
 MAX_BUNDLE_BYTES = 2_000_000_000
@@ -25,10 +25,6 @@ _MAX_MANIFEST_BYTES = 32_000_000
 _MAX_MANIFEST_VALUES = 500_000
 _WORTH_DEFLATING_BYTES = 8_000_000
 _REMEDY = "copy it again, or make a new one with `gramscope export`"
-
-
-class _Versioned(Record):
-    format_version: int
 
 
 @dataclass(frozen=True)
@@ -80,7 +76,7 @@ def read_manifest(path: Path) -> Manifest:
     if sum(map(text.count, b",[{")) > _MAX_MANIFEST_VALUES:
         raise BundleError(f"{path} has a manifest of over {_MAX_MANIFEST_VALUES} values; {_REMEDY}")
     try:
-        if (version := _Versioned.model_validate_json(text).format_version) > FORMAT_VERSION:
+        if (version := Versioned.model_validate_json(text).format_version) > FORMAT_VERSION:
             raise BundleError(
                 f"{path} has format {version} and this Gramscope reads up to {FORMAT_VERSION}; "
                 "upgrade Gramscope"

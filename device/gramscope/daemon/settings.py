@@ -7,25 +7,20 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import platformdirs
-import tomli
 from pydantic import AfterValidator, BaseModel, Field, StringConstraints, ValidationError
 from pydantic_core import ErrorDetails
 
 from gramscope.cameras.camera import CameraSettings
-from gramscope.errors import GramscopeError
-from gramscope.link.broker import BrokerSettings
+from gramscope.link.broker import BROKER_PATH_KEYS, BrokerSettings
 from gramscope.link.orders import PublicKey
 from gramscope.link.topics import check_device_id
+from gramscope.settings_files import SettingsError, read_settings
 from gramscope.slides.verdict import NEGATIVE_FIELDS
 
 Value = TypeVar("Value")
 
-_PATH_KEYS = ("model", "state_dir", "password_file", "ca_file", "cert_file", "key_file")
+_PATH_KEYS = ("model", "state_dir", *BROKER_PATH_KEYS)
 _Name = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
-
-
-class SettingsError(GramscopeError):
-    pass
 
 
 class Settings(BrokerSettings):
@@ -74,35 +69,11 @@ def load_settings(config: Path | None, **options: object) -> Settings:
 
 
 def _read_file(path: Path) -> dict[str, Any]:
-    try:
-        values = _with_plain_keys(tomli.loads(path.read_text("utf-8-sig")), path)
-    except OSError as error:
-        raise SettingsError(f"{path} can't be read ({error.strerror}); check --config") from None
-    except UnicodeError:
-        raise SettingsError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except tomli.TOMLDecodeError as error:
-        raise SettingsError(
-            f'{path} is not valid TOML: {error}. Write each line as key = "text" or key = 12, '
-            "with straight quotes and no backslash"
-        ) from None
-    for key in _PATH_KEYS:
-        if isinstance(values.get(key), str):
-            values[key] = path.parent / os.path.expanduser(values[key])  # noqa: PTH111
+    values = read_settings(path, _PATH_KEYS)
     source = values.get("source")
     if isinstance(source, str) and source and os.path.exists(path.parent / source):  # noqa: PTH110
         values["source"] = str(path.absolute().parent / source)
     return values
-
-
-def _with_plain_keys(table: Mapping[str, Any], path: Path) -> dict[str, Any]:
-    """Keys may be typed in any case, and with dashes as on the command line."""
-    plain: dict[str, Any] = {}
-    for key, value in table.items():
-        name = key.lower().replace("-", "_")
-        if name in plain:
-            raise SettingsError(f"{name} (in {path}): it is set twice; remove one")
-        plain[name] = _with_plain_keys(value, path) if isinstance(value, dict) else value
-    return plain
 
 
 def _from_environment(table: type[BaseModel], prefix: str = "") -> dict[str, str]:

@@ -12,6 +12,8 @@ from pydantic import BeforeValidator, ConfigDict, field_validator, model_validat
 from gramscope.errors import GramscopeError
 from gramscope.records import Record
 
+BROKER_PATH_KEYS = ("password_file", "ca_file", "cert_file", "key_file")
+
 _DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}
 _SYSTEMD_CREDENTIAL = "mqtt-password"
 

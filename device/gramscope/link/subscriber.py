@@ -2,10 +2,11 @@
 
 import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from pydantic import ValidationError
 
@@ -14,14 +15,31 @@ from gramscope.link import topics
 from gramscope.link.broker import BrokerError, BrokerSettings
 from gramscope.link.connection import Connection, Received
 from gramscope.link.gaps import Gaps
-from gramscope.link.messages import FieldMessage, ReplayEnd, ReplayRequest, SlideMessage, Status
+from gramscope.link.messages import (
+    REPLAY_PAGE,
+    FieldMessage,
+    ReplayEnd,
+    ReplayRequest,
+    SlideMessage,
+    Status,
+)
+from gramscope.link.turns import Turns
 from gramscope.records import explain
 
+Span: TypeAlias = tuple[int, int]
+StreamKey: TypeAlias = tuple[str, str, Stream]
+"""A device, its journal and a topic."""
+
+MOST_DEVICES = 2000
+
+_STREAMS_PER_DEVICE = 16
 _TICK_S = 0.25
 _RECONNECT_S = 1
 # A status can overtake the result that it counts, so a new gap gets a moment to close itself.
 _GRACE_S = 1
 _ASK_AGAIN_S = 5
+# Asking looks at every stream, which is too much to do for each message.
+_ASK_EVERY_S = 0.1
 _PAYLOADS: dict[str, type[FieldMessage | SlideMessage | Status | ReplayEnd]] = {
     "field": FieldMessage,
     "slide": SlideMessage,
@@ -32,10 +50,25 @@ _PAYLOADS: dict[str, type[FieldMessage | SlideMessage | Status | ReplayEnd]] = {
 }
 
 
-class Notice(NamedTuple):
-    """News of the subscription itself: a connection, a bad message, results gone for good."""
+@dataclass(frozen=True)
+class Notice:
+    """News of the subscription itself, such as a connection made or lost."""
 
     text: str
+
+
+class Ignored(Notice):
+    """A message was not valid."""
+
+
+@dataclass(frozen=True)
+class Expired(Notice):
+    """Numbers that a device can no longer replay."""
+
+    key: StreamKey
+    span: Span
+    lacking: int
+    """How many of them never arrived."""
 
 
 Update: TypeAlias = FieldMessage | SlideMessage | Status | Notice
@@ -52,13 +85,30 @@ class _Followed:
 
 class Subscriber:
     def __init__(
-        self, settings: BrokerSettings, device_id: str = topics.ANY_DEVICE, *, history: bool = False
+        self,
+        settings: BrokerSettings,
+        device_id: str = topics.ANY_DEVICE,
+        *,
+        history: bool = False,
+        settled: Callable[[StreamKey], Iterable[Span]] | None = None,
     ) -> None:
-        """With `history`, also fetch what the journals held before we first heard from them."""
-        self._settings, self._device_id, self._history = settings, device_id, history
-        self._followed: dict[tuple[str, str, Stream], _Followed] = {}
+        """Nothing is heard until `updates` is iterated.
+
+        Args:
+            settings: The broker, and how to log in.
+            device_id: The one device to follow; by default all.
+            history: Also fetch what the journals held before we first heard from them.
+            settled: Gives the numbers of a stream that the caller already has. All others are
+                then fetched or reported as `Expired`. It may raise `ValidationError` to have the
+                stream's messages `Ignored`.
+        """
+        self._settings, self._device_id = settings, device_id
+        self._history, self._settled = history, settled
+        self._followed: dict[StreamKey, _Followed] = {}
+        self._streams_of: dict[str, deque[StreamKey]] = {}
         self._online: set[str] = set()
         self._subscription: int | None = None
+        self._turns, self._ask_at = Turns(), 0.0
 
     def updates(self, until: Callable[[], bool] = lambda: False) -> Iterator[Update]:
         """Follow the broker, through outages, until `until()` is true."""
@@ -81,23 +131,30 @@ class Subscriber:
     def _step(self, connection: Connection) -> Iterator[Update]:
         for event in connection.events(_TICK_S):
             if isinstance(event, Received):
-                yield from self._receive(event)
+                try:
+                    yield from self._receive(event)
+                except ValidationError as error:
+                    yield Ignored(f"ignored a message on {event.topic}: {explain(error)}")
+                except topics.DeviceIdError as error:
+                    yield Ignored(f"ignored a message: {error}")
             elif event.refusal:
                 yield Notice(f"the broker refused us ({event.refusal}); check its access list")
             elif event.packet_id == self._subscription:
                 self._subscription = None
                 yield Notice(f"listening to {self._settings.broker}")
-        self._ask(connection, time.monotonic())
+        if (now := time.monotonic()) >= self._ask_at:
+            self._ask_at = now + _ASK_EVERY_S
+            self._ask(connection, now)
 
     def _receive(self, received: Received) -> Iterator[Update]:
         device, name = topics.split(received.topic)
         if not received.payload:
             return  # Someone has cleared a retained status.
-        try:
-            message = _PAYLOADS[name].model_validate_json(received.payload)
-        except ValidationError as error:
-            yield Notice(f"ignored a message on {received.topic}: {explain(error)}")
-            return
+        topics.check_device_id(device)
+        if device not in self._streams_of and len(self._streams_of) >= MOST_DEVICES:
+            raise topics.DeviceIdError(f"at most {MOST_DEVICES} devices are followed")
+        message = _PAYLOADS[name].model_validate_json(received.payload)
+        self._streams_of.setdefault(device, deque())
         if not isinstance(message, ReplayEnd) and message.device_id != device:
             # The broker's access list vouches for the topic, and nothing does for the payload.
             message = message.model_copy(update={"device_id": device})
@@ -107,36 +164,47 @@ class Subscriber:
                 # What is still in the device's backlog is news, though its status counts it.
                 news = kept.newest + 1 - (message.backlog or 0)
                 start = max(1 if self._history else news, kept.oldest)
-                self._follow(device, message.journal_id, stream, start).gaps.expect(kept.newest)
+                self._follow((device, message.journal_id, stream), start).gaps.expect(kept.newest)
             yield message
         elif isinstance(message, ReplayEnd):
             yield from self._end_page(device, message)
         else:
             stream = "slide" if isinstance(message, SlideMessage) else "field"
             start = 1 if self._history else message.seq
-            gaps = self._follow(device, message.journal_id, stream, start).gaps
+            gaps = self._follow((device, message.journal_id, stream), start).gaps
             if gaps.fill(message.seq, message.seq):
                 yield message
 
     def _end_page(self, device: str, end: ReplayEnd) -> Iterator[Notice]:
-        followed = self._followed.get((device, end.journal_id, end.stream))
+        key = device, end.journal_id, end.stream
+        followed = self._followed.get(key)
         if followed is None or end.id != followed.request_id:
             return
-        if end.expired and (lost := followed.gaps.fill(*end.expired)):
-            yield Notice(
-                f"{device} no longer has {lost} {end.stream} messages that we lack, "
+        if end.expired and not 0 < end.expired[0] <= end.expired[1] < 2**53:
+            yield Ignored(f"ignored an impossible range on {device}'s {topics.REPLAY_END}")
+            return
+        if end.expired and (lacking := followed.gaps.fill(*end.expired)):
+            text = (
+                f"{device} no longer has {lacking} {end.stream} messages that we lack, "
                 f"between numbers {end.expired[0]} and {end.expired[1]}"
             )
+            yield Expired(text, key, end.expired, lacking)
         answered = end.sent or end.expired
         if answered and followed.gaps.first(answered[1] + 1):
             followed.resume, followed.ask_at = answered[1] + 1, time.monotonic()
+            self._ask_at = 0
         else:
             followed.resume = 1
 
     def _ask(self, connection: Connection, now_s: float) -> None:
+        wanted: Counter[str] = Counter()
+        for (device, _, _), followed in self._followed.items():
+            if device in self._online and (gap := followed.gaps.first()):
+                wanted[device] += min(gap[1] - gap[0] + 1, REPLAY_PAGE)
+        in_turn = self._turns.choose(wanted, now_s)
         for (device, journal_id, stream), followed in self._followed.items():
             gap = followed.gaps.first(followed.resume) or followed.gaps.first()
-            if gap is None or device not in self._online:
+            if gap is None or device not in in_turn:
                 followed.ask_at = None
             elif followed.ask_at is None:
                 followed.ask_at = now_s + _GRACE_S
@@ -151,5 +219,13 @@ class Subscriber:
                 )
                 connection.publish(topics.topic(device, topics.REPLAY_REQUEST), request.encode())
 
-    def _follow(self, device: str, journal_id: str, stream: Stream, start: int) -> _Followed:
-        return self._followed.setdefault((device, journal_id, stream), _Followed(Gaps(start)))
+    def _follow(self, key: StreamKey, start: int) -> _Followed:
+        if key not in self._followed:
+            gaps = Gaps(1 if self._settled else start)
+            for span in self._settled(key) if self._settled else ():
+                gaps.fill(*span)
+            self._followed[key], streams = _Followed(gaps), self._streams_of[key[0]]
+            streams.append(key)
+            if len(streams) > _STREAMS_PER_DEVICE:
+                del self._followed[streams.popleft()]
+        return self._followed[key]

@@ -13,6 +13,7 @@ from gramscope.link.broker import BrokerSettings
 from gramscope.link.orders import PublicKey
 from gramscope.link.topics import check_device_id
 from gramscope.records import Record, explain
+from gramscope.settings_files import plain_key
 from gramscope.storage import write_atomically
 
 CONFIG_FILE = "gramscope.toml"
@@ -57,7 +58,7 @@ def join_site(enrolment: Enrolment, config_dir: Path) -> None:
     values = enrolment.model_dump(include={"device_id", "broker", "trusted_key", "orders_after"})
     values |= {"username": enrolment.device_id, "password_file": _PASSWORD_FILE}
     values |= {"ca_file": _CA_FILE}
-    as_typed = {key.lower().replace("-", "_"): key for key in document}
+    as_typed = {plain_key(key): key for key in document}
     for key, value in values.items():
         document[as_typed.get(key, key)] = value
     _replace(config_dir / _PASSWORD_FILE, enrolment.password + "\n", 0o600)

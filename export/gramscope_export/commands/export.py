@@ -13,7 +13,7 @@ from gramscope.commands.terminal import out as console
 from gramscope.errors import GramscopeError
 from gramscope.reading.morphotypes import Morphotype, is_background
 from gramscope.records import explain
-from gramscope_training.recipes.recipe import read_toml
+from gramscope.settings_files import read_toml
 
 _VARIANTS: tuple[VariantName, ...] = get_args(VariantName)
 

@@ -14,7 +14,7 @@ from typer import Argument, Option
 
 from gramscope.commands import settings_options as options
 from gramscope.commands.terminal import out
-from gramscope.daemon.settings import SettingsError
+from gramscope.settings_files import SettingsError
 from gramscope.storage import check_owner
 from gramscope_fleet.console.settings import ConsoleSettings, load_console_settings
 from gramscope_fleet.console.store.accounts import Accounts

@@ -8,7 +8,7 @@ import ssl
 from pathlib import Path
 from typing import NamedTuple
 
-from gramscope.daemon.settings import SettingsError
+from gramscope.settings_files import SettingsError
 from gramscope.storage import write_atomically
 from gramscope_fleet.console.settings import ConsoleSettings
 from gramscope_fleet.site.certificates import make_authority, make_broker_identity

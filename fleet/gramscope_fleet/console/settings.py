@@ -7,16 +7,16 @@ from pydantic import Field, SecretStr, ValidationError, field_validator, model_v
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
-from gramscope.daemon.settings import SettingsError, _read_file
-from gramscope.link.broker import BrokerSettings
+from gramscope.link.broker import BROKER_PATH_KEYS, BrokerSettings
 from gramscope.records import explain
+from gramscope.settings_files import SettingsError, read_settings
 from gramscope_fleet.commands.site_option import DEFAULT_SITE
 
 SQLITE_FILE = "console.sqlite"
 IMAGES = "images"
 
 _USUAL_CONFIG = Path("/etc/gramscope/console.toml")
-_OWN_PATH_KEYS = ("site", "https_cert_file", "https_key_file")
+_PATH_KEYS = ("site", "state_dir", "https_cert_file", "https_key_file", *BROKER_PATH_KEYS)
 
 
 class ConsoleSettings(BrokerSettings):
@@ -63,10 +63,7 @@ class ConsoleSettings(BrokerSettings):
 def load_console_settings(config: Path | None, **options: object) -> ConsoleSettings:
     """Options that are None were not given. Raises `SettingsError`."""
     config = config or (_USUAL_CONFIG if _USUAL_CONFIG.exists() else None)
-    values = _read_file(config) if config else {}
-    for key in _OWN_PATH_KEYS:
-        if config and isinstance(values.get(key), str):
-            values[key] = config.parent / Path(values[key]).expanduser()
+    values = read_settings(config, _PATH_KEYS) if config else {}
     values |= {key: value for key, value in options.items() if value is not None}
     if not values.keys() & {"site", "broker"} and DEFAULT_SITE.exists():
         values["site"] = DEFAULT_SITE

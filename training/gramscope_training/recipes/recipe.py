@@ -1,6 +1,5 @@
 """A recipe: which network to build, what it sees and how it is trained."""
 
-import sys
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
@@ -18,13 +17,7 @@ from pydantic import (
 from gramscope.errors import GramscopeError
 from gramscope.reading.geometry import Geometry
 from gramscope.records import Record, explain
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
-_MAX_FILE_BYTES = 1_000_000
+from gramscope.settings_files import read_toml
 
 STRATEGIES: dict[str, dict[str, Any]] = {
     "scratch": {"pretrained": False, "augmentation": "none"},
@@ -108,17 +101,8 @@ def load_recipe(name: str) -> Recipe:
     return _checked(_merged(_built_in(base.casefold()), {"name": path.stem, **settings}), name)
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    if path.stat().st_size > _MAX_FILE_BYTES:
-        raise GramscopeError(f"{path} is over {_MAX_FILE_BYTES // 10**6} MB; check the path")
-    try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
-    except (ValueError, RecursionError) as error:
-        raise GramscopeError(f"{path} is not TOML in UTF-8 ({error}); correct it") from error
-
-
 def _built_in(name: str) -> dict[str, Any]:
-    return {"name": name, **tomllib.loads((files(__package__) / f"{name}.toml").read_text("utf-8"))}
+    return {"name": name, **read_toml(Path(__file__).with_name(f"{name}.toml"))}
 
 
 def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import safetensors.torch
 from pydantic import ValidationError
 
 from gramscope.errors import GramscopeError
-from gramscope.records import Record, explain
+from gramscope.records import Versioned, explain
 from gramscope.storage import write_atomically
 from gramscope_training.networks.building import build_network
 from gramscope_training.networks.interface import PatchNetwork
@@ -20,10 +20,6 @@ PLAN = "plan.json"
 CHECKPOINT = "checkpoint.pt"
 SEARCH = "search.log"
 COMPARED_BUNDLE = "compared.gsm"
-
-
-class _Versioned(Record):
-    format_version: int
 
 
 @dataclass(frozen=True)
@@ -51,7 +47,7 @@ def read_run(folder: Path) -> Run:
         raise GramscopeError(f"{folder} is not a run; give the --out folder of `gramscope train`")
     text = (folder / RECORD).read_bytes()
     try:
-        if _Versioned.model_validate_json(text).format_version > FORMAT_VERSION:
+        if Versioned.model_validate_json(text).format_version > FORMAT_VERSION:
             raise GramscopeError(f"{folder} is from a newer Gramscope; upgrade this one")
         return Run(folder, RunRecord.model_validate_json(text))
     except ValidationError as error:

@@ -4,13 +4,14 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
-from typing import Annotated, Any, NamedTuple, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter
 from sqlalchemy import Connection, Table, bindparam, insert, select, tuple_, update
 
 from gramscope.journal.entries import Stream
 from gramscope.link.messages import FieldMessage, SlideMessage, Status
+from gramscope.link.subscriber import Expired, Span, StreamKey
 from gramscope.link.topics import check_device_id
 from gramscope.records import Record, Sha256
 from gramscope.slides.description import inert
@@ -19,23 +20,10 @@ from gramscope_fleet.console import health
 from gramscope_fleet.console.store import tables as t
 from gramscope_fleet.console.store.database import upsert
 
-Span: TypeAlias = tuple[int, int]
-StreamKey: TypeAlias = tuple[str, str, Stream]
-"""A device, its journal and a topic."""
-
 # Forgetting a run is safe: its messages are asked for again, and dropped as repeats.
 _MOST_SPANS = 1000
 _LONGEST_TEXT = 500
 _MOST_INDEXED_BYTES = 1200  # Twice this fits a row of an index in PostgreSQL.
-
-
-class Expired(NamedTuple):
-    """Numbers that a device can no longer replay."""
-
-    key: StreamKey
-    span: Span
-    lost: int
-
 
 Arrival: TypeAlias = FieldMessage | SlideMessage | Status | Expired
 
@@ -98,8 +86,9 @@ def store(connection: Connection, arrivals: Sequence[Arrival]) -> None:
     for arrival in arrivals:
         if isinstance(arrival, Expired):
             spans[arrival.key].append(arrival.span)
-            if arrival.lost:
-                loss = {"device_id": arrival.key[0], "results": arrival.lost, "time": now}
+            # What went before the console first met this journal was never the console's to keep.
+            if arrival.span[0] > 1:
+                loss = {"device_id": arrival.key[0], "results": arrival.lacking, "time": now}
                 connection.execute(insert(t.losses), loss)
         elif not isinstance(arrival, Status):
             stream: Stream = "field" if isinstance(arrival, FieldMessage) else "slide"
