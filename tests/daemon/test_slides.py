@@ -111,6 +111,26 @@ def test_a_file_that_is_still_being_copied_stays_on_its_slide(make_daemon):
     assert started.result().slide.summary == RODS
 
 
+def test_no_file_that_was_out_of_reach_lands_on_the_next_slide(make_daemon):
+    daemon, content = make_daemon().start(), encoded(RODS)
+    daemon.ask("start_slide", "A")
+    for name in ("resumed.jpg", "stalled.jpg"):
+        (daemon.inbox / name).write_bytes(content[:9000])
+    daemon.wait_for_fields(2)
+    (daemon.inbox / "resumed.jpg").write_bytes(content)
+    share = daemon.inbox.rename(daemon.inbox.with_name("away"))
+    save_fields(share, RODS)
+    assert "can't be listed" in daemon.ask("start_slide", "B").error
+    share.rename(daemon.inbox)
+    daemon.wait_for_fields(4)
+    assert daemon.ask("end_slide", "A").slide.field_outcomes == {"error": 2, "identified": 2}
+
+    daemon.ask("start_slide", "B")
+    (daemon.inbox / "stalled.jpg").write_bytes(content)
+    daemon.wait_for_fields(5)
+    assert daemon.ask("end_slide", "B").slide.field_outcomes == {}
+
+
 def test_a_stream_gives_each_field_once(mosquitto, listen, make_daemon, tmp_path):
     def view(species, seed, blur_px=0):
         return draw_field(species, seed=seed, width=1024, height=768, blur_px=blur_px)
@@ -149,3 +169,11 @@ def test_a_standing_view_counts_once_through_captures_and_a_restart(make_daemon,
     assert daemon.wait_for_problem("camera").source_state != "ok"
     stage.unplugged = False
     daemon.wait_until(lambda status: status.source_state == "ok" and status.frame_rate > 0)
+
+
+def test_offline_too_subfolders_are_not_pooled(cli, tmp_path):
+    save_fields(tmp_path / "001", RODS)
+    save_fields(tmp_path / "monday" / "002", YEAST)
+    printed = cli("classify", DEMO_BUNDLE, "--slide", tmp_path, "--json").stdout
+    reports = [(r["slide_id"], r["summary"]) for r in map(json.loads, printed.splitlines())]
+    assert reports == [("001", RODS), ("monday/002", YEAST)]

@@ -31,6 +31,7 @@ def report(**counts):
         ({"blurred": 50}, "Too few fields"),
         ({"blank": 20, "blurred": 3}, "No organisms seen"),
         ({"blank": 20, "blurred": 20}, "Uncertain"),
+        ({"blank": 20, "poor_exposure": 10, "error": 10}, "Uncertain"),
         ({"blank": 40, "A": 1}, "Uncertain"),
         ({"blank": 40, "A": 2}, "A"),
         ({"A": 14, "B": 1}, "A"),
@@ -57,6 +58,20 @@ def test_a_report_hides_no_minority_and_counts_its_fields():
 def test_the_morphotype_is_given_alone_when_no_species_can_be():
     slide = report(uncertain=5)
     assert (slide.outcome, slide.organisms, slide.morphotype) == ("uncertain", [], RODS)
+
+
+@pytest.mark.parametrize(
+    ("form", "count", "outcome"),
+    [(RODS, 3, "uncertain"), (RODS, 2, "identified"), ("Gram-positive cocci", 9, "identified")],
+)
+def test_a_second_organism_that_no_field_names_is_not_hidden(form, count, outcome):
+    clusters = "Gram-positive cocci in clusters"
+    aureus = Organism(label="A", share=1, confidence=0.99, morphotype=clusters)
+    named = Result(source="", outcome="identified", organisms=[aureus], morphotype=clusters)
+    unnamed = Result(source="", outcome="uncertain", morphotype=form)
+    slide = report_slide("01", [named] * 11 + [unnamed] * count, "f" * 64)
+    assert slide.outcome == outcome
+    assert (RODS in (slide.reason or "")) == (outcome == "uncertain")
 
 
 def test_a_slides_id_cannot_forge_a_line():

@@ -4,7 +4,7 @@ import csv
 import hashlib
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Annotated
 
@@ -54,9 +54,8 @@ def classify(
         results = _with_overlays(results, files, overlay)
     results = with_progress(results, "Classifying", len(files))
     if slide:
-        results = _print_slides(
-            results, zip(paths, map(len, files_of), strict=True), model, as_json
-        )
+        slides = [each for pair in zip(paths, files_of, strict=True) for each in _slides_in(*pair)]
+        results = _print_slides(results, slides, model, as_json)
     elif as_json:
         results = _print_json(results)
     else:
@@ -99,18 +98,25 @@ def _print_json(results: Iterable[Result]) -> Iterator[Result]:
         yield result
 
 
+def _slides_in(root: Path, files: list[Path]) -> Iterator[tuple[str, int]]:
+    """As in a watched folder, each subfolder is a slide of its own."""
+    for folder, fields in groupby(files, lambda file: file.parent):
+        name = root.resolve().name if folder == root else folder.relative_to(root).as_posix()
+        yield printable(name), len(list(fields))
+
+
 def _print_slides(
-    results: Iterator[Result], slides: Iterable[tuple[Path, int]], model: Model, as_json: bool
+    results: Iterator[Result], slides: Iterable[tuple[str, int]], model: Model, as_json: bool
 ) -> Iterator[Result]:
-    """`slides` gives each folder with its number of files."""
+    """`slides` gives each id with its number of files."""
     from gramscope.slides import describe, report_slide
 
-    for folder, count in slides:
+    for slide_id, count in slides:
         fields = list(islice(results, count))
         for field in fields:
             if field.error:
                 err.print(f"{field.source}: {field.error}", style="red")
-        report = report_slide(printable(folder.resolve().name), fields, model.sha256)
+        report = report_slide(slide_id, fields, model.sha256)
         out.print(report.model_dump_json() if as_json else describe(report) + "\n")
         yield from fields
 

@@ -63,6 +63,9 @@ class FolderIntake:
         """Loose files already in the folder belong to the slide that was open when they came."""
         watch = self._watch
         found = watch.look_at(BENCH, time.monotonic())
+        if problem := watch.unreadable.get(BENCH):
+            # The files that it hides would land on the next slide.
+            raise GramscopeError(f"no slide was started or ended, because {problem}")
         # The command may have queued. A time in the future only shows that a share's clock is off.
         since_asked = range(asked_at_ns, time.time_ns())
         owed = {
@@ -145,8 +148,7 @@ class FolderIntake:
 
     def _record(self, arrival: Arrival, content: Content) -> None:
         path = self._watch.path(arrival)
-        late = arrival[:2] in self._strays or arrival[:2] in self._reported_unreadable
-        place = arrival.folder or (STRAYS if late else BENCH)
+        place = arrival.folder or (STRAYS if self._missed_its_slide(arrival) else BENCH)
         slide = self._slide_for(arrival, place) or self._recorder.open.get(place)
         if content.pixels is None:
             field = Result.failed(printable(path), content.error or "")
@@ -155,7 +157,8 @@ class FolderIntake:
 
         def mark_done(message: FieldMessage) -> None:
             result = field.model_dump_json(exclude={"patches"}, exclude_defaults=True)
-            self._files.save(KnownFile(*arrival[:3], content.sha256, message.id, result))
+            ids = message.id, message.examination_id
+            self._files.save(KnownFile(*arrival[:3], content.sha256, *ids, result))
 
         self._recorder.record(
             field,
@@ -172,6 +175,15 @@ class FolderIntake:
         self._count, self._file_at = self._count + 1, time.monotonic()
         if field.error:
             _log.warning("%s", inert(f"{field.source}: {field.error}"))
+
+    def _missed_its_slide(self, arrival: Arrival) -> bool:
+        """Whether a loose file was unfinished or unreadable when its slide ended."""
+        if arrival[:2] in self._strays:
+            return True
+        known, bench = self._files.named(*arrival[:2]), self._recorder.open.get(BENCH)
+        if known is None or (bench and bench.id == known.examination_id):
+            return False
+        return Result.model_validate_json(known.result).outcome == "error"
 
     def _slide_for(self, arrival: Arrival, place: str) -> Examination | None:
         """None means the place's open slide as it is."""

@@ -16,7 +16,10 @@ class Intake(Protocol):
         """Record what is in view now, whatever it is. Raises `GramscopeError`."""
 
     def finish_bench_slide(self, asked_at_ns: int) -> None:
-        """See to it that nothing from before that Unix time lands on the next slide."""
+        """See to it that nothing from before that Unix time lands on the next slide.
+
+        Raises `GramscopeError` if that can't be made sure of.
+        """
 
     def busy_places(self, among: Collection[str]) -> Collection[str]:
         """Those of these idle places to which fields are on their way."""

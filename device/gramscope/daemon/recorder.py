@@ -33,7 +33,7 @@ _log = logging.getLogger(__name__)
 
 BENCH = ""
 STRAYS = "/"
-"""For files that were still being copied when their slide ended. No subfolder has this name."""
+"""For files that could not yet be read when their slide ended. No subfolder has this name."""
 
 
 class SlideError(GramscopeError):

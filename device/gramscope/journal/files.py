@@ -26,6 +26,7 @@ class KnownFile(NamedTuple):
     sha256: str | None
     """None if the content could not be read."""
     field_id: str
+    examination_id: str
     result: str
     """JSON without patches, from which the slide can be counted again."""
 
@@ -64,9 +65,9 @@ class Files:
                     *(folder, os.fsencode(instead_of)),
                 )
             self._database.execute(
-                "REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                "REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 *(folder, os.fsencode(file.name), *file.version),
-                *(file.sha256, file.field_id, file.result),
+                *(file.sha256, file.field_id, file.examination_id, file.result),
             )
 
     def _select(self, folder: str, clause: str, *values: Any) -> list[KnownFile]:

@@ -1,5 +1,6 @@
 """The rules that turn a slide's tally into its report."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -87,6 +88,9 @@ def _judge_empty(tally: Tally, negative_fields: int) -> _Verdict:
     if tally.count("blurred") >= blank:
         reason = "half of the fields are blurred, and a defocused smear looks empty; refocus"
         return _Verdict("uncertain", "Uncertain", reason)
+    if tally.count(*REJECTED) >= blank:
+        reason = "half of the fields were rejected, and may hold what the rest lack; retake them"
+        return _Verdict("uncertain", "Uncertain", reason)
     return _Verdict("no_organisms_seen", "No organisms seen")
 
 
@@ -107,10 +111,27 @@ def _judge_stained(tally: Tally, seen: list[SlideOrganism]) -> _Verdict:
     if seen[0].fields < min(_FIRST_ORGANISM_FIELDS, tally.count(*STAINED, "blank")):
         reason = "only one field shows organisms; examine more of them"
         return _Verdict("uncertain", "Uncertain", reason)
+    others = _other_forms(tally, reported)
+    if others.total() >= needed:
+        reason = (
+            f"{others.total()} fields show {' or '.join(sorted(others))}, which no reported "
+            "species explains; read the slide by eye"
+        )
+        return _Verdict("uncertain", "Uncertain", reason)
     caution = strange if unfamiliar >= needed else None
     if len(reported) == 1:
         return _Verdict("identified", reported[0].label, caution, reported)
     return _Verdict("mixed", "Mixed: " + ", ".join(o.label for o in reported), caution, reported)
+
+
+def _other_forms(tally: Tally, reported: Sequence[SlideOrganism]) -> Counter[str]:
+    """Fields of another Gram reaction or shape show a second organism, named or not."""
+    if not all(organism.morphotype for organism in reported):
+        return Counter()
+    # Arrangement is left out, since it varies from field to field.
+    own = {str(organism.morphotype).partition(" in ")[0] for organism in reported}
+    forms = tally.morphotypes.items()
+    return Counter({form: n for form, n in forms if form.partition(" in ")[0] not in own})
 
 
 def _ranked(tally: Tally, examined: int) -> list[SlideOrganism]:
