@@ -1,6 +1,7 @@
 """Each way that an update fails, tried in turn on one daemon, which must go on serving."""
 
 import shutil
+from types import SimpleNamespace
 
 import onnx
 import pytest
@@ -9,6 +10,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from gramscope.bundle.archive import MAX_BUNDLE_BYTES
 from gramscope.link.orders import Order, Signed
 from gramscope.storage import file_sha256
+from gramscope.updates.store import ModelStore
+from gramscope.updates.updater import LocalOrder, Updater
 from gramscope_fleet.deployment import Deployer
 from rig.broker import MOSQUITTO
 from rig.bundles import failing_its_self_test, variation
@@ -148,3 +151,15 @@ def test_failed_self_test_is_not_retried_or_replayed_even_after_a_restart(bench,
 def test_a_local_install_is_not_a_command_that_the_broker_can_carry(bench, new):
     reply = bench.server.command("install", sha256=new.sha256, quoted_path=str(new.path))
     assert not reply["ok"] and "action" in reply["error"]
+
+
+def test_running_out_of_memory_fails_the_change_and_not_the_daemon(tmp_path, new):
+    def prepare(path, abandoned):
+        raise MemoryError
+
+    host = SimpleNamespace(serving=None, configured=None, prepare=prepare, spare_bytes=lambda: 1e12)
+    updater = Updater(ModelStore(tmp_path), host, "bench", ask=print, on_news=lambda: None)
+    updater.take_local_order(LocalOrder.install(new.path, new.sha256))
+    updater.work()
+    change = updater.status().change
+    assert change.phase == "failed" and "MemoryError" in change.reason

@@ -88,7 +88,9 @@ def test_a_regression_is_refused_unless_forced(lab, run, old, tmp_path):
     assert "1 done" in run("deploy", old.path, "--data", data)
 
 
-def test_a_device_with_no_model_waits_for_its_first(lab, run, new, tmp_path):
+def test_a_device_with_no_model_waits_for_its_first_and_again_if_that_is_damaged(
+    lab, run, new, tmp_path
+):
     daemon = lab.enrol("bench", model=tmp_path / "absent.gsm")
     save_fields(daemon.inbox, RODS)
     daemon.start().wait_for_problem("there is no model")
@@ -96,6 +98,12 @@ def test_a_device_with_no_model_waits_for_its_first(lab, run, new, tmp_path):
     run("deploy", new.path)
     wait_for(lambda: "is reading" in daemon.log())
     assert daemon.wait_for_fields(1).model_sha256 == new.sha256
+
+    daemon.stop()
+    (daemon.state_dir / "models" / f"{new.sha256}.gsm").write_bytes(b"spoilt on the disk")
+    daemon.start().wait_for_problem("was taken out of service")
+    run("deploy", new.path)
+    daemon.wait_until(lambda status: status.model_sha256 == new.sha256 and status.streams)
 
 
 def test_a_device_with_no_trusted_key_takes_only_local_files(lab, run, cli, old, new, tmp_path):

@@ -35,7 +35,7 @@ def await_first_model(
             state="online",
             device_id=required(settings.device_id, "device_id"),
             journal_id=journal.id,
-            problems=[problem, *links.publisher.problems()],
+            problems=[problem, *links.updater.problems(), *links.publisher.problems()],
             update=links.updater.status(),
         )
 

@@ -18,6 +18,7 @@ from gramscope.images.scale import rescale
 from gramscope.journal import DiskFullError, Journal
 from gramscope.model import Model
 from gramscope.slides.description import inert
+from gramscope.storage import file_sha256
 from gramscope.updates import rules
 from gramscope.updates.store import ModelStore
 
@@ -57,8 +58,9 @@ class Workshop:
             if previous is None and configured:
                 with suppress(GramscopeError):
                     spare = self._open_configured(configured, stopping)
-            # If nothing else opens either, the fault is the machine's and the model stays.
-            if not (previous or spare):
+            # If nothing else opens either, an intact model stays, since the machine is at fault.
+            # For a damaged one, an enrolled device must come online to be sent another.
+            if not (previous or spare or (settings.trusted_key and self._is_lost(state.current))):
                 raise
         store.update(lambda s: rules.fell_back(s, previous.sha256 if previous else None, cause))
         return previous or spare
@@ -103,6 +105,10 @@ class Workshop:
         except ImageError as error:
             return str(error)
         return None
+
+    def _is_lost(self, sha256: str) -> bool:
+        path = self.store.path(sha256)
+        return not path.exists() or file_sha256(path) != sha256
 
     def _open_stored(self, sha256: str) -> Model:
         model = self._loader.open(self.store.path(sha256))

@@ -173,7 +173,8 @@ class Updater:
             model = self._host.prepare(path, abandoned)
             if model and model.sha256 != change.sha256:
                 raise TransferError("the bundle is damaged on this device's disk; deploy it again")
-        except (GramscopeError, OSError) as error:
+        except Exception as error:  # noqa: BLE001
+            # Whatever a new model raises, running out of memory included, the old one serves on.
             self._fail(state.serial, error, path)
             return
         with self._store.lock:
@@ -218,6 +219,8 @@ class Updater:
 
     def _fail(self, serial: int, error: Exception, bundle: Path | None = None) -> None:
         reason = str(error).replace(str(bundle), "the bundle") if bundle else str(error)
+        if not isinstance(error, GramscopeError | OSError):
+            reason = f"trying the model raised {error!r}; run `gramscope doctor` on it"
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             reason = f"{_DISK_FULL}; free some space and deploy again"
         self._apply(lambda state: rules.advanced(state, serial, "failed", printable(reason)))
