@@ -96,6 +96,34 @@ def test_only_reviewed_stained_fields_of_pure_slides_become_examples(server):
     assert server.merged()["Background", "negative"] == 3
 
 
+def test_confirming_a_slide_does_not_vouch_for_its_odd_fields(server):
+    slide = server.examine("1", YEAST, "unfamiliar", "uncertain", *[COLI] * 6)
+    server.review(slide, "confirm")
+    server.merge()
+    assert server.merged() == {("escherichia_coli", "1"): 7}
+    server.review(slide, "correct", organisms=[NEW])
+    server.merge()
+    assert server.merged() == {(NEW, "1"): 9}
+
+
+def test_a_slide_moved_to_validation_stays_there_and_follows_its_reviews(server):
+    def found():
+        return [(s.label, s.side) for s in list_samples(server.data).samples]
+
+    write_atomically(server.data / "train" / COLI / "own.png", b"the lab's own")
+    (server.data / "val").mkdir()
+    server.review(slide := server.examine("1", YEAST), "confirm")
+    server.merge()
+    (server.data / "train" / YEAST).rename(server.data / "val" / YEAST)
+    assert "1 already there" in server.merge()
+    server.review(slide, "correct", organisms=[AUREUS])
+    server.merge()
+    assert found() == [(COLI, "train"), (AUREUS, "val")]
+    server.review(slide, "void", note="x")
+    server.merge()
+    assert found() == [(COLI, "train")] and not list((server.data / "val").iterdir())
+
+
 def test_a_later_review_moves_or_withdraws_the_images_and_nothing_else(server):
     slide = server.examine("1", COLI, COLI, um_per_pixel=0.05)
     server.review(slide, "confirm")

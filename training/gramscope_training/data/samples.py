@@ -12,7 +12,7 @@ from gramscope_training.data.table import read_table
 Side = Literal["train", "val", "test"]
 
 SIDES: tuple[Side, ...] = ("train", "val", "test")
-_SIDE_NAMES: dict[str, Side] = {
+SIDE_NAMES: dict[str, Side] = {
     "train": "train",
     "training": "train",
     "val": "val",
@@ -66,7 +66,7 @@ def _subfolders(folder: Path) -> list[Path]:
 
 def _ready_made_sides(data: Path, notes: list[str]) -> dict[Path, Side]:
     folders = _subfolders(data)
-    sides = {f: _SIDE_NAMES[f.name.lower()] for f in folders if f.name.lower() in _SIDE_NAMES}
+    sides = {f: SIDE_NAMES[f.name.lower()] for f in folders if f.name.lower() in SIDE_NAMES}
     if "train" not in sides.values():
         return {}
     notes += [f"Ignored {f}: it is not train, val or test." for f in folders if f not in sides]

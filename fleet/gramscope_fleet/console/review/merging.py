@@ -24,6 +24,7 @@ from gramscope.slides.tally import STAINED
 from gramscope.storage import write_atomically
 from gramscope_fleet.console.store.images import Image
 from gramscope_fleet.console.store.slides import Dossier, Slide
+from gramscope_training.data.samples import SIDE_NAMES
 
 _PREFIX = "reviewed-"
 _OUR_IMAGE = re.compile(r"[0-9a-f]{64}\.jpg")
@@ -41,7 +42,9 @@ class Copy(NamedTuple):
 
 @dataclass
 class Plan:
+    data: Path
     root: Path
+    """Where new images go: `data`, or its training side if it came already split."""
     copies: list[Copy] = field(default_factory=list)
     removals: list[Path] = field(default_factory=list)
     already_there: int = 0
@@ -49,18 +52,29 @@ class Plan:
     left_out: Counter[str] = field(default_factory=Counter)
     """How many slides, by the reason."""
 
+    @property
+    def sides(self) -> list[Path]:
+        """The folders that hold classes. People may move a slide from one to another."""
+        if self.root == self.data:
+            return [self.data]
+        return [folder for folder in _folders(self.data) if folder.name.lower() in SIDE_NAMES]
+
+    def within_side(self, image: Path) -> Path:
+        return Path(*image.parts[len(self.root.parts) :])
+
     def label_of(self, image: Path) -> str:
-        return image.relative_to(self.root).parts[0]
+        return self.within_side(image).parts[0]
 
 
 def plan_merge(dossiers: Iterable[Dossier], images: Path, data: Path) -> Plan:
     """`dossiers` are all the slides that anyone has touched. Raises `MergeError`."""
-    plan = Plan(_class_root(data))
+    plan = Plan(data, _class_root(data))
     background = next((p.name for p in _folders(plan.root) if is_background(p.name)), None)
     earlier: dict[str, list[Path]] = {}
-    for path in sorted(plan.root.glob(f"*/*/{_PREFIX}*/**/*.jpg")):
-        if _OUR_IMAGE.fullmatch(path.name):
-            earlier.setdefault(path.relative_to(plan.root).parts[2], []).append(path)
+    for side in plan.sides:
+        for path in sorted(side.glob(f"*/*/{_PREFIX}*/**/*.jpg")):
+            if _OUR_IMAGE.fullmatch(path.name):
+                earlier.setdefault(plan.within_side(path).parts[2], []).append(path)
     for dossier in dossiers:
         mark = _PREFIX + _digest(f"{dossier.slide.device_id}/{dossier.slide.examination_id}")
         before = earlier.get(mark, [])
@@ -86,13 +100,14 @@ def carry_out(plan: Plan) -> None:
         if not any(path.parent.glob("*.jpg")):
             (path.parent / SCALE_FILE).unlink(missing_ok=True)
         with suppress(OSError):  # The first folder that isn't empty ends it.
-            for folder in list(path.relative_to(plan.root).parents)[:-1]:
-                (plan.root / folder).rmdir()
+            for folder in path.parents[: len(plan.within_side(path).parts) - 1]:
+                folder.rmdir()
 
 
 def class_sizes(plan: Plan) -> Counter[str]:
     """How many images each class has on disk."""
-    return Counter({p.name: sum(1 for _ in find_images(p)) for p in _folders(plan.root)})
+    classes = (folder for side in plan.sides for folder in _folders(side))
+    return Counter(folder.name for folder in classes for _ in find_images(folder))
 
 
 def _plan_slide(
@@ -110,14 +125,13 @@ def _plan_slide(
         return set()
     assert review and review.call
     label = review.call.organisms[0] if review.call.organisms else background or ""
+    side = next((side for side in plan.sides if before and side in before[0].parents), plan.root)
     try:
-        folder = SlideFolder(plan.root, label, _folder_name(slide, mark), None).path / mark
+        folder = SlideFolder(side, label, _folder_name(slide, mark), None).path / mark
     except CollectionError:
         plan.left_out[f"called {label!r}, which can't name a folder"] += 1
         return set()
-    # Whatever was stained on a slide with no organisms is debris, which background should show.
-    fit = STAINED if review.call.organisms else (*STAINED, "blank")
-    usable = [e for e in dossier.report.evidence if e.outcome in fit]
+    usable = [evidence for evidence in dossier.report.evidence if _shows_the_call(evidence, review)]
     # The same picture may be the evidence of two fields, and excluding either excludes it.
     barred = {e.sha256 for e in usable if e.field_id in review.excluded_fields}
     examples = {e.sha256: e for e in usable if e.sha256 not in barred}
@@ -152,6 +166,17 @@ def _objection(slide: Slide, review: Review | None, background: str | None) -> s
     return None
 
 
+def _shows_the_call(evidence: Evidence, review: Review) -> bool:
+    assert review.call
+    if not review.call.organisms:
+        # Whatever was stained on a slide with no organisms is debris, which background should show.
+        return evidence.outcome in (*STAINED, "blank")
+    if review.state == "corrected":
+        return evidence.outcome in STAINED
+    # Confirming agrees with the device, so what it took for something else may be a contaminant.
+    return evidence.outcome == "uncertain" or evidence.labels == review.call.organisms
+
+
 def _target(folder: Path, evidence: Evidence, first: Evidence) -> Path:
     """A folder states one scale, and a restart may have changed the device's."""
     if evidence.um_per_pixel != first.um_per_pixel:
@@ -173,7 +198,7 @@ def _class_root(data: Path) -> Path:
     if not data.is_dir():
         raise MergeError(f"{data} is not a folder; give the folder of classes that you train on")
     # In data that came already split, new images are for training.
-    return next((p for p in _folders(data) if p.name.lower() in ("train", "training")), data)
+    return next((p for p in _folders(data) if SIDE_NAMES.get(p.name.lower()) == "train"), data)
 
 
 def _folders(root: Path) -> list[Path]:
