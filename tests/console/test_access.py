@@ -3,6 +3,7 @@
 import http.server
 import ssl
 import threading
+from contextlib import closing
 
 import pytest
 
@@ -12,6 +13,8 @@ from console.scene import Scene
 from gramscope.settings_files import SettingsError
 from gramscope_fleet.console.listening import plan_door
 from gramscope_fleet.console.settings import ConsoleSettings, load_console_settings
+from gramscope_fleet.console.store.accounts import AccountError, Accounts
+from gramscope_fleet.console.store.database import Database
 
 PASSWORD = "correct horse battery"
 on_sqlite = pytest.mark.parametrize("running", ["sqlite"], indirect=True)
@@ -114,6 +117,7 @@ def test_once_there_is_a_user_everything_needs_a_login(tmp_path, cli, mosquitto,
     [
         ('databse = "x"', "databse"),
         ('database = "mysql://lab:hunter2@host/db"', "postgresql://USER@HOST/NAME"),
+        ('database = "postgresql://lab:a@hunter2@host/db"', "pgpass"),
         ("port = 99999", "port"),
         ('https_key_file = "key.pem"', "needs https_cert_file"),
     ],
@@ -123,3 +127,22 @@ def test_a_bad_setting_is_named_and_no_password_is_quoted(tmp_path, line, words)
     with pytest.raises(SettingsError, match=words) as refusal:
         load_console_settings(tmp_path / "console.toml")
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("address", ["lab:hunter2@host/db", "lab@host/db?password=hunter2"])
+def test_a_database_is_never_named_with_its_password(address):
+    url = ConsoleSettings(database=f"postgresql://{address}").database_url
+    assert url.password == "hunter2" and "hunter2" not in str(url)
+
+
+def test_users_are_stored_privately_and_the_last_cannot_be_removed(tmp_path):
+    with closing(Database(ConsoleSettings(state_dir=tmp_path).database_url)) as database:
+        accounts = Accounts(database)
+        for name in ("Day shift", "Night shift"):
+            accounts.set_password(name, PASSWORD)
+        token = accounts.log_in("Day shift")
+        accounts.remove("Day shift")
+        assert accounts.holder_of(token) is None
+        with pytest.raises(AccountError, match="add another user"):
+            accounts.remove("Night shift")
+        assert {path.stat().st_mode & 0o077 for path in tmp_path.iterdir()} == {0}

@@ -37,11 +37,16 @@ class ConsoleSettings(BrokerSettings):
     def _is_a_database(cls, secret: SecretStr) -> SecretStr:
         try:
             url = _parsed(secret)
+            if "@" in (url.host or ""):  # The rest of a password, which any message would show.
+                raise ArgumentError
             if url.drivername == "postgresql" or (url.drivername == "sqlite" and url.database):
                 return secret
         except (ArgumentError, ValueError):
             pass
-        raise ValueError("write it as postgresql://USER@HOST/NAME, or leave it out for SQLite")
+        raise ValueError(
+            "write it as postgresql://USER@HOST/NAME, with its password in ~/.pgpass, "
+            "or leave it out for SQLite"
+        )
 
     @model_validator(mode="after")
     def _has_no_unused_key(self) -> "ConsoleSettings":
@@ -79,4 +84,7 @@ def load_console_settings(config: Path | None, **options: object) -> ConsoleSett
 def _parsed(secret: SecretStr) -> URL:
     url = make_url(secret.get_secret_value().strip())
     backend = url.get_backend_name()
+    # Only in its usual place is a password left out of messages and command lines.
+    if passwords := url.normalized_query.get("password"):
+        url = url.difference_update_query(["password"]).set(password=passwords[-1])
     return url.set(drivername="postgresql" if backend == "postgres" else backend)

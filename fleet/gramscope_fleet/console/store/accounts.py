@@ -45,6 +45,10 @@ class Accounts:
     def remove(self, name: str) -> None:
         if name not in (names := self.names()):
             raise AccountError(f"there is no user {name!r}; the users are {names}")
+        if names == [name]:
+            raise AccountError(
+                f"without {name!r} the console would need no login; add another user first"
+            )
         with self._database.writing() as connection:
             connection.execute(delete(t.users).where(t.users.c.name == name))
 

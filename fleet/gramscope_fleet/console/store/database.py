@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +75,11 @@ def migrations(connection: Connection) -> Config:
 
 
 def _sqlite_engine(url: URL) -> Engine:
-    Path(url.database or "").parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    path = Path(url.database or "")
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    # It holds results and password hashes, and its folder may be open to all.
+    with suppress(OSError):  # It exists, or connecting will say what is wrong.
+        path.touch(mode=0o600, exist_ok=False)
     # `writing` begins transactions itself; the driver would leave DDL and reads outside them.
     engine = create_engine(url, connect_args={"timeout": _BUSY_S, "isolation_level": None})
 
