@@ -45,6 +45,23 @@ def _trunk(model: onnx.ModelProto) -> list[onnx.NodeProto]:
     return nodes[::-1]
 
 
+def _without_depthwise_backbones(trunk: Sequence[onnx.NodeProto]) -> list[onnx.NodeProto]:
+    """Their channels differ too much in range to share one scale, and they are little work."""
+    spared = {
+        node.output[0]
+        for node in trunk
+        if any(each.name == "group" and each.i > 1 for each in node.attribute)
+    }
+    for node in trunk:
+        if spared.intersection(node.input):
+            spared.update(node.output)
+    for node in reversed(trunk):
+        if spared.intersection(node.output):
+            spared.update(node.input)
+    kept = [node for node in trunk if not spared.intersection(node.output)]
+    return kept if any(node.op_type == "Conv" for node in kept) else []
+
+
 def _convolutions_and_links(trunk: Sequence[onnx.NodeProto]) -> list[onnx.NodeProto]:
     """Leaves out steps that take the input or a constant, which TensorRT can't take as INT8."""
     convolved: set[str] = set()
@@ -83,7 +100,7 @@ def _to_int8(
     model: onnx.ModelProto, calibration: Sequence[Pixels], mean_range: bool, *, for_tensorrt: bool
 ) -> bytes:
     trunk = _trunk(model)
-    chosen = _convolutions_and_links(trunk)
+    chosen = _convolutions_and_links(_without_depthwise_backbones(trunk) or trunk)
     options: dict[str, Any] = {"CalibMovingAverage": mean_range, "CalibMovingAverageConstant": 0.05}
     first = next(node for node in trunk if node.op_type == "Conv")
     takes_stain = all(node.op_type in ("Cast", "Transpose") for node in trunk[: trunk.index(first)])

@@ -14,7 +14,7 @@ _FIRST_SEED = 1_000_000
 
 
 def write_training_set(
-    folder: Path, *, slides: int = 6, fields: int = 4, width: int = 2048, height: int = 1536
+    folder: Path, *, slides: int = 30, fields: int = 1, width: int = 2048, height: int = 1536
 ) -> None:
     """Write `folder/SPECIES/slide-N/field-N.jpg`. The same arguments give the same images."""
     seeds = itertools.count(_FIRST_SEED)
@@ -26,4 +26,6 @@ def write_training_set(
             smear = draw_smear([species], preparation, seed=seed, width=width, height=height)
             defocus_px = random.Random(seed).uniform(0, 1.2)
             frame = photograph(smear, seed=seed, width=width, height=height, blur_px=defocus_px)
-            Image.fromarray(frame).save(slide_folder / f"field-{field}.jpg", quality=95)
+            # Nearly lossless, so that the noise stays as a live camera gives it.
+            path = slide_folder / f"field-{field}.jpg"
+            Image.fromarray(frame).save(path, quality=99, subsampling=0)
