@@ -8,6 +8,7 @@ from scipy.special import log_softmax
 
 from gramscope.reading.morphotypes import is_background
 from gramscope.reading.quality import QualityLimits, judge
+from gramscope.reading.thresholds import Thresholds
 from gramscope_export.probes import Sighting
 from gramscope_training.evaluation.metrics import Predictions
 
@@ -28,6 +29,12 @@ def fit_quality(sightings: Sequence[Sighting]) -> QualityLimits:
         min_lamp_level=round(min(usual.min_lamp_level, lamp_level / 2), 1),
         clipping_allowed=np.mean([quality.clipped for quality in qualities]).item() > 0.02,
     )
+
+
+def loosened(thresholds: Thresholds, factor: float) -> Thresholds:
+    """Readier to give a name, for a `factor` above 1."""
+    scaled = {name: value and value * factor for name, value in thresholds}
+    return Thresholds.model_validate({**scaled, "temperature": thresholds.temperature / factor})
 
 
 def validation_predictions(sightings: Sequence[Sighting], labels: Sequence[str]) -> Predictions:

@@ -10,6 +10,7 @@ from gramscope.bundle.manifest import Expected
 from gramscope.bundle.self_test import answer
 from gramscope.images.decoding import Pixels, decode_image
 from gramscope.reading.reader import Reader
+from gramscope_export.fitting import loosened
 from gramscope_export.probes import SPOILERS, ProbeSet
 
 _CLASSES_SHOWN = 3
@@ -39,10 +40,7 @@ def _is_clear(reader: Reader, image: bytes) -> bool:
     fitted, calls = caller.thresholds, set()
     try:
         for factor in (1 / _MARGIN, 1, _MARGIN):
-            scaled = {name: value and value * factor for name, value in fitted}
-            caller.thresholds = fitted.model_copy(
-                update={**scaled, "temperature": fitted.temperature / factor}
-            )
+            caller.thresholds = loosened(fitted, factor)
             result = reader.interpret(view, "")
             calls.add((result.outcome, result.label))
     finally:
