@@ -60,7 +60,7 @@ class ProbeSet:
     def _small_frame(self, frame: Pixels, random: Generator) -> Pixels:
         """One patch of another size, in which the network's padding plays another part."""
         usual = self.geometry.patch_height_px, self.geometry.patch_width_px
-        size = np.minimum(random.uniform(0.6, 1.35, 2) * usual, frame.shape[:2]).astype(int)
+        size = np.minimum(random.uniform(0.6, 1.25, 2) * usual, frame.shape[:2]).astype(int)
         top, left = random.integers(frame.shape[:2] - size + 1)
         return frame[top : top + size[0], left : left + size[1]]
 

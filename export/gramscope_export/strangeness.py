@@ -14,7 +14,7 @@ from scipy.linalg import solve_triangular
 from sklearn.utils.extmath import randomized_svd
 
 from gramscope.reading.evidence import evidence_weights
-from gramscope.reading.familiarity import Familiarity, Floats
+from gramscope.reading.familiarity import Familiarity, Floats, lumpiness
 from gramscope.reading.morphotypes import is_background
 from gramscope_export.probes import Sighting
 from gramscope_training.data.dataset import group_frames, kept_patches
@@ -61,6 +61,7 @@ class _Group(NamedTuple):
     classes: tuple[int, ...]
     fold: int
     validation: bool
+    overlap: float
 
 
 def fit_strangeness(sightings: Sequence[Sighting], labels: Sequence[str]) -> tuple[Picture, Limits]:
@@ -92,14 +93,9 @@ def _groups(sightings: Sequence[Sighting], labels: Sequence[str]) -> list[_Group
             weights = evidence_weights(view.measures["coverage"][kept]) + np.float32(1e-3)
             classes = tuple(labels.index(frame.label) for frame in probe.frames)
             validation = probe.frames[0].side == "val"
-            group = (
-                view.embedding[kept],
-                weights / weights.sum(),
-                classes,
-                slide % _FOLDS,
-                validation,
-            )
-            groups.append(_Group(*group))
+            embedding, fold = view.embedding[kept], slide % _FOLDS
+            weights /= weights.sum()
+            groups.append(_Group(embedding, weights, classes, fold, validation, view.overlap))
     return groups
 
 
@@ -166,10 +162,10 @@ def _fit_scatter(unseen: Sequence[tuple[_Group, Familiarity]], classes: int) -> 
     rows = []
     for group, familiarity in unseen:
         offsets = group.embedding - familiarity.centres[group.classes[0]]
-        mean, lumpiness = group.weights @ offsets, group.weights @ group.weights
-        within = group.weights @ ((offsets - mean) ** 2).mean(axis=1) / max(1 - lumpiness, 1e-3)
+        mean, left = group.weights @ offsets, lumpiness(group.weights, group.overlap)
+        within = group.weights @ ((offsets - mean) ** 2).mean(axis=1) / max(1 - left, 1e-3)
         distance = (mean**2).mean()
-        rows.append((max(distance - within * lumpiness, distance / 10, 1e-6), within))
+        rows.append((max(distance - within * left, distance / 10, 1e-6), within))
     shared, within = np.array(rows).T
     owner = np.array([group.classes[0] for group, _ in unseen])
     return {
@@ -190,7 +186,7 @@ def _fit_limits(unseen: Sequence[tuple[_Group, Familiarity]], labels: Sequence[s
     of_mixtures = []
     for group, familiarity in unseen:
         points = group.embedding
-        together = familiarity.of_group(points, group.weights, group.classes)
+        together = familiarity.of_group(points, group.weights, group.classes, group.overlap)
         if len(group.classes) == 2:
             of_mixtures.append(together)
             continue

@@ -99,10 +99,13 @@ def test_the_black_ring_of_an_eyepiece_is_not_specimen(model, species, outcome):
     assert result.patches[0].outcome == "blank"
 
 
-@pytest.mark.parametrize(("width", "height"), [(640, 480), (1937, 1219), (500, 1500), (4056, 3040)])
-def test_any_frame_size_is_read(model, width, height):
-    result = model.classify(draw_field(CLUSTERS, seed=3, width=width, height=height))
-    assert (result.label, result.width, result.height) == (CLUSTERS, width, height)
+@pytest.mark.parametrize(
+    ("width", "height"), [(640, 480), (1030, 772), (1937, 1219), (500, 1500), (4056, 3040)]
+)
+@pytest.mark.parametrize("species", [RODS, CLUSTERS])
+def test_any_frame_size_is_read(model, species, width, height):
+    result = model.classify(draw_field(species, seed=3, width=width, height=height))
+    assert (result.label, result.width, result.height) == (species, width, height)
 
 
 def test_views_of_an_array_and_threads_give_the_same_result(model):

@@ -55,12 +55,12 @@ class Caller:
         self._background = np.array([is_background(label) for label in labels])
 
     def call(
-        self, logits: Floats, embedding: Floats, coverage: Floats
+        self, logits: Floats, embedding: Floats, coverage: Floats, overlap: float = 1.0
     ) -> tuple[FieldCall, list[PatchCall]]:
         """Call a field and its patches. `coverage` is zero for blank patches."""
         if not np.isfinite(logits).all():
             return FieldCall("unfamiliar", _UNFAMILIAR), [PatchCall("unfamiliar")] * len(logits)
-        seen = self._weigh(logits, embedding, coverage)
+        seen = self._weigh(logits, embedding, coverage, overlap)
         field = self._call_field(seen)
         named = [self.labels.index(organism.label) for organism in field.organisms]
         shared = (seen.presence[:, named] > 0).sum(axis=1) > 1
@@ -81,7 +81,9 @@ class Caller:
                 patches.append(PatchCall("uncertain"))
         return field, patches
 
-    def _weigh(self, logits: Floats, embedding: Floats, coverage: Floats) -> Evidence:
+    def _weigh(
+        self, logits: Floats, embedding: Floats, coverage: Floats, overlap: float
+    ) -> Evidence:
         limits = self.thresholds
         probabilities, top = softmax(logits, limits.temperature), logits.argmax(axis=1)
         presence = logits
@@ -96,7 +98,9 @@ class Caller:
         strange = ~(self.familiarity.of_patches(embedding, top) <= limit)
         debris = on_background & ~strange & (probabilities @ self._background >= _PATCH_CONFIDENCE)
         weights = evidence_weights(coverage) * ~debris
-        return Evidence(probabilities, presence, embedding, coverage, weights, top, strange)
+        return Evidence(
+            probabilities, presence, embedding, coverage, weights, top, strange, overlap
+        )
 
     def _call_field(self, seen: Evidence) -> FieldCall:
         total = float(seen.weights.sum())
@@ -134,9 +138,8 @@ class Caller:
         own = seen.weights * ((seen.top == best) & ~seen.strange)
         if self._background[best] or not own.any():
             return True  # Such a field is never named.
-        return (
-            self.familiarity.of_group(seen.points, own, (best,)) <= self.thresholds.max_strangeness
-        )
+        strangeness = self.familiarity.of_group(seen.points, own, (best,), seen.overlap)
+        return strangeness <= self.thresholds.max_strangeness
 
     def _uncertain(self, overall: Floats) -> FieldCall:
         ranked = np.argsort(-overall)[:5].tolist()

@@ -25,6 +25,7 @@ class Evidence(NamedTuple):
     """Zero for patches with no organisms."""
     top: NDArray[np.intp]
     strange: NDArray[np.bool_]
+    overlap: float
 
 
 def softmax(logits: Floats, temperature: float = 1.0) -> Floats:

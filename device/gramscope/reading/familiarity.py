@@ -18,6 +18,11 @@ from gramscope.errors import BundleError
 Floats = NDArray[np.float32]
 
 
+def lumpiness(weights: Floats, overlap: float) -> float:
+    """The part of a patch's scatter that averaging leaves. Overlap is repetition."""
+    return min(float(weights @ weights) * overlap, 1.0)
+
+
 @dataclass(frozen=True)
 class Familiarity:
     centres: Floats
@@ -36,7 +41,9 @@ class Familiarity:
         expected = (self.frame_scatter + self.patch_scatter)[classes] * offsets.shape[1]
         return np.asarray(np.einsum("pk,pk->p", offsets, offsets) / expected)
 
-    def of_group(self, points: Floats, weights: Floats, classes: tuple[int, ...]) -> float:
+    def of_group(
+        self, points: Floats, weights: Floats, classes: tuple[int, ...], overlap: float
+    ) -> float:
         """The strangeness of patches taken together, for one class or the best blend of two."""
         weights = weights / weights.sum()
         first, last = classes[0], classes[-1]
@@ -45,7 +52,7 @@ class Familiarity:
         distance = offset @ offset
         if last != first:
             distance -= np.square(np.einsum("dk,k->d", self.mixing, offset)).sum()
-        expected = self.frame_scatter + self.patch_scatter * (weights @ weights)
+        expected = self.frame_scatter + self.patch_scatter * lumpiness(weights, overlap)
         return float(distance / len(offset) / ((expected[first] + expected[last]) / 2))
 
     def offset(self, point: Floats, classes: tuple[int, ...]) -> Floats:

@@ -7,7 +7,7 @@ from pydantic import Field
 from gramscope.records import Record
 
 _ONE_PATCH = 1.35
-"""An image up to this many patches wide and high is a single patch."""
+"""An image up to this many patches in width, height and area is a single patch."""
 _INPUT_STEP_PX = 8
 
 
@@ -29,10 +29,8 @@ class Geometry(Record):
 
     def boxes(self, width: int, height: int) -> list[Box]:
         """Equal patches that cover the frame, row by row. The last in a row shifts inward."""
-        if (
-            width <= _ONE_PATCH * self.patch_width_px
-            and height <= _ONE_PATCH * self.patch_height_px
-        ):
+        wide, high = width / self.patch_width_px, height / self.patch_height_px
+        if max(wide, high, wide * high) <= _ONE_PATCH:
             return [Box(0, 0, width, height)]
         across, down = min(width, self.patch_width_px), min(height, self.patch_height_px)
         return [

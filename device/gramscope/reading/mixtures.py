@@ -74,8 +74,11 @@ def _is_familiar(
 ) -> bool:
     own = seen.weights * (seen.presence[:, target] > 0)
     if limits.max_mixture_strangeness is None:
-        return familiarity.of_group(seen.points, own, (target,)) <= limits.max_strangeness
+        return (
+            familiarity.of_group(seen.points, own, (target,), seen.overlap)
+            <= limits.max_strangeness
+        )
     log_odds = own @ seen.presence / own.sum()
     partner = max((other for other in suspected if other != target), key=lambda t: log_odds[t])
     limit = limits.max_mixture_strangeness
-    return familiarity.of_group(seen.points, own, (target, partner)) <= limit
+    return familiarity.of_group(seen.points, own, (target, partner), seen.overlap) <= limit

@@ -28,6 +28,13 @@ class View(NamedTuple):
     logits: NDArray[np.float32]
     embedding: NDArray[np.float32]
 
+    @property
+    def overlap(self) -> float:
+        """How many patches the average pixel lies in."""
+        return (
+            len(self.boxes) * self.boxes[0].width * self.boxes[0].height / self.width / self.height
+        )
+
     def stretched_to(self, width: int, height: int) -> "View":
         """The same view, with its boxes placed on a copy of the frame at another size."""
         if (width, height) == (self.width, self.height):
@@ -115,7 +122,9 @@ class Reader(Scanner):
         if quality.empty:
             return unread("blank")
         occupied = coverage >= MIN_COVERAGE
-        field, patch_calls = self.caller.call(view.logits, view.embedding, coverage * occupied)
+        field, patch_calls = self.caller.call(
+            view.logits, view.embedding, coverage * occupied, view.overlap
+        )
         # Debris is often soft, so a network that knows it as background outranks the focus.
         known_background = field.outcome == "blank" and occupied.any()
         if quality.focus < self.limits.min_focus and not known_background:
