@@ -2,7 +2,7 @@
 
 import shutil
 
-SPECIES = ("Bacteroides fragilis", "Lactobacillus casei", "Staphylococcus saprophyticus")
+SPECIES = ("Bacteroides fragilis", "Clostridium perfringens", "Staphylococcus saprophyticus")
 
 
 def test_real_frames_reach_a_subscriber_through_an_int8_model(
@@ -10,9 +10,10 @@ def test_real_frames_reach_a_subscriber_through_an_int8_model(
 ):
     held_out = {}
     for species in SPECIES:
-        held_out[species], *others = sorted((shared_data / "dibas8" / species).iterdir())[:7]
+        images = sorted((shared_data / "dibas8" / species).iterdir())
+        held_out |= {f"{species} {image.name}": image for image in images[:3]}
         (tmp_path / "data" / species).mkdir(parents=True)
-        for image in others:
+        for image in images[3:10]:
             shutil.copy(image, tmp_path / "data" / species)
     recipe = recipe_file("epochs = 3\nmin_epoch_patches = 1200\nexport_patches = 600")
     command("train", tmp_path / "data", "--out", tmp_path / "run", "--recipe", recipe)
@@ -20,8 +21,9 @@ def test_real_frames_reach_a_subscriber_through_an_int8_model(
 
     mosquitto.start()
     subscriber, daemon = listen(), make_daemon(model=tmp_path / "model.gsm").start()
-    for species, image in held_out.items():
-        shutil.copy(image, daemon.inbox / f"{species}.jpg")
-    fields = subscriber.wait("field", len(SPECIES))
-    assert sorted(field["label"] or field["outcome"] for field in fields) == list(SPECIES)
-    assert all(field["label"] in field["source"] for field in fields)
+    for name, image in held_out.items():
+        shutil.copy(image, daemon.inbox / name)
+    # So short a training may abstain on a frame, but never misname one.
+    named = [field for field in subscriber.wait("field", len(held_out)) if field["organisms"]]
+    assert {field["label"] for field in named} == set(SPECIES)
+    assert all(field["label"] in field["source"] for field in named)

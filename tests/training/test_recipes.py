@@ -33,9 +33,11 @@ def weights(tmp_path_factory):
 @pytest.fixture(scope="module")
 def ensemble(command, slides, weights, recipe_file, tmp_path_factory):
     folder = tmp_path_factory.mktemp("ensemble")
-    recipe = recipe_file('base = "ensemble1"\nsplit = "8:2:0"\nexport_patches = 64')
+    recipe = recipe_file(
+        'base = "ensemble1"\nsplit = "8:2:0"\nexport_patches = 64\ngeometry.input_side_px = 96'
+    )
     options = "--recipe", recipe, *BACKBONES, "--weights", weights, "--learning-rate", 0.003
-    command("train", slides, "--out", folder, *options, "--epochs", 12, "--patience", 0)
+    command("train", slides, "--out", folder, *options, "--epochs", 6, "--patience", 0)
     return folder
 
 

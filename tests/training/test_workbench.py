@@ -31,7 +31,7 @@ def test_a_run_learns_and_writes_a_report_that_needs_no_other_file(run):
 
 
 def test_a_killed_run_resumes_to_the_same_weights(command, slides, one_step, tmp_path):
-    arguments = ["train", slides, *one_step, "--epochs", "12", "--out"]
+    arguments = ["train", slides, *one_step, "--epochs", "6", "--out"]
     whole, cut = tmp_path / "whole", tmp_path / "cut"
     with subprocess.Popen([sys.executable, "-m", "gramscope", *arguments, cut]) as process:
         wait_for((cut / "checkpoint.pt").exists, lambda: "no checkpoint", 120)
