@@ -17,11 +17,15 @@ from gramscope.runtimes.selection import usable_cores
 FOLDS = range(3)
 
 
-def parse_arguments(description):
+def build_parser(description):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="the folder that holds dibas8 and smears6")
     parser.add_argument("--work", type=Path, default=Path("runs"), help="models are kept here")
-    return parser.parse_args()
+    return parser
+
+
+def parse_arguments(description):
+    return build_parser(description).parse_args()
 
 
 def fold_of(image):

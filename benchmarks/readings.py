@@ -33,15 +33,20 @@ def read_folds(data, work, rows, calibration):
                 if patch.label:
                     band = next(least for least in CONFIDENCE_BANDS if patch.confidence >= least)
                     calibration[band].append((patch.confidence, patch.label in truth))
-        for result in model.classify_files(find_images(data / "strangers")):
-            rows["strangers, by each fold's model"][judged(result, set())] += 1
     for (kind, truth), results in slides.items():
         rows[f"a species as a slide, {kind}"][judged(report_slide("", results, ""), truth)] += 1
 
 
-def read_left_out_species(data_set, work, rows):
+def read_strangers(data, work, rows):
+    for fold in bench.FOLDS:
+        model = gramscope.load(bench.fold_model(data / "dibas8", fold, work))
+        for result in model.classify_files(find_images(data / "strangers")):
+            rows["strangers, by each fold's model"][judged(result, set())] += 1
+
+
+def read_left_out_species(data_set, chosen, work, rows):
     images = list(find_images(data_set))
-    for species in sorted({image.parent.name for image in images}):
+    for species in chosen or sorted({image.parent.name for image in images}):
         others = [image for image in images if image.parent.name != species]
         model = gramscope.load(bench.build_model(others, work / f"dibas8-without-{species}"))
         for result in model.classify_files(find_images(data_set / species)):
@@ -58,11 +63,16 @@ def read_smears(data_set, work, rows):
 
 
 def main():
-    options = bench.parse_arguments(__doc__)
+    parser = bench.build_parser(__doc__)
+    parser.add_argument("--leave-out", action="append", help="only this species, not each in turn")
+    parser.add_argument("--strangers", action="store_true", help="only once settings are frozen")
+    options = parser.parse_args()
     rows, calibration = defaultdict(Counter), defaultdict(list)
     read_folds(options.data, options.work, rows, calibration)
-    read_left_out_species(options.data / "dibas8", options.work, rows)
+    read_left_out_species(options.data / "dibas8", options.leave_out, options.work, rows)
     read_smears(options.data / "smears6", options.work, rows)
+    if options.strangers:
+        read_strangers(options.data, options.work, rows)
     print(f"{bench.hardware()}; not on unseen slides\n")
     print_table(
         ["Input", "Count", "Outcomes"],
