@@ -69,6 +69,7 @@ def test_a_run_continues_with_a_new_class(command, run, data, one_step, tmp_path
     command("train", data, "--out", tmp_path / "next", *options)
     before, after = read_run(run), read_run(tmp_path / "next")
     assert after.record.labels[0] == "A newcomer"
+    assert after.record.starting_weights == ["from scratch", f"continued from run {run.name}"]
     for label in SPECIES[1:]:
         old, new = (r.network().head.weight[r.record.labels.index(label)] for r in (before, after))
         assert torch.allclose(old, new, atol=1e-6)

@@ -142,7 +142,8 @@ class Job:
         start = "ImageNet" if recipe.pretrained else "from scratch"
         weights = [f"{name}: {start}" for name in recipe.backbones] or ["from scratch"]
         if self.earlier:
-            weights = [f"run {self.earlier.folder.resolve().name}"]
+            continued = f"continued from run {self.earlier.folder.resolve().name}"
+            weights = [*self.earlier.record.starting_weights, continued]
         if self.teacher:
             weights.append(f"taught by {self.teacher.record.recipe.name}")
         return Plan(
