@@ -8,9 +8,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
-
-from gramscope.images.decoding import read_image
 from gramscope.images.finding import find_images
 from gramscope.runtimes.selection import usable_cores
 
@@ -73,13 +70,6 @@ def gramscope(*arguments, state):
         stdout=sys.stderr,
         check=True,
     )
-
-
-def tiled_frame(image, width, height):
-    """A frame of any size, mirrored together from a real one."""
-    frame = read_image(image)
-    missing = (0, max(height - frame.shape[0], 0)), (0, max(width - frame.shape[1], 0)), (0, 0)
-    return np.ascontiguousarray(np.pad(frame, missing, "symmetric")[:height, :width])
 
 
 def hardware():

@@ -12,6 +12,7 @@ import bench
 import gramscope
 import peer
 from gramscope.commands.terminal import print_table
+from gramscope_training.evaluation.comparison import tiled_frame
 
 SIZES = (2048, 1536), (640, 480), (1937, 1219), (4056, 3040)
 ROUNDS, CALLS_A_ROUND = 5, 20
@@ -33,7 +34,7 @@ def medians_ms(calls, rounds=ROUNDS, calls_a_round=CALLS_A_ROUND):
 
 def time_arrays(bundle, image, folder):
     model = gramscope.load(bundle)
-    frames = {size: bench.tiled_frame(image, *size) for size in SIZES}
+    frames = {size: tiled_frame(image, *size) for size in SIZES}
     peers = peer.bare_int8_networks(frames[SIZES[0]], folder)
     portable = gramscope.load(bundle, runtime="onnxruntime")
     times = medians_ms(

@@ -10,14 +10,14 @@ import numpy as np
 from scipy.stats import binomtest
 
 from gramscope.errors import GramscopeError
-from gramscope.images.decoding import read_image
+from gramscope.images.decoding import Pixels, read_image
 from gramscope.model import Model, load
 from gramscope_training.data.samples import Sample
 from gramscope_training.evaluation.bundles import Evaluation, Reading, read_samples, summarise
 from gramscope_training.runs.folder import Run
 from gramscope_training.runs.record import decode_path
 
-_TIMED_FRAME = 1536, 2048
+_TIMED_FRAME = 2048, 1536
 _TIMING_BUDGET_S = 2.0
 _MAX_TIMED_RUNS = 50
 
@@ -75,11 +75,16 @@ def _sign_test(first: np.typing.NDArray[np.intp], second: np.typing.NDArray[np.i
     return float(binomtest(worse, differing).pvalue) if differing else 1.0
 
 
+def tiled_frame(image: Path, width: int, height: int) -> Pixels:
+    """A frame of any size, mirrored together from a real one."""
+    pixels = read_image(image)
+    missing = (0, max(height - len(pixels), 0)), (0, max(width - pixels.shape[1], 0)), (0, 0)
+    return np.ascontiguousarray(np.pad(pixels, missing, "symmetric")[:height, :width])
+
+
 def _time(model: Model, image: Path) -> float:
     """The median for a 2048×1536 frame, tiled from a real image."""
-    pixels, (height, width) = read_image(image), _TIMED_FRAME
-    missing = (0, max(height - len(pixels), 0)), (0, max(width - pixels.shape[1], 0)), (0, 0)
-    frame = np.ascontiguousarray(np.pad(pixels, missing, "symmetric")[:height, :width])
+    frame = tiled_frame(image, *_TIMED_FRAME)
     model.classify(frame)
     durations_s: list[float] = []
     while len(durations_s) < 3 or (
