@@ -1,0 +1,236 @@
+"""The real `gramscope run` and Mosquitto: on a stream, beside a large folder, and with a backlog.
+
+Each `time_` function returns rows of work, measure and target. Run it on a quiet machine.
+"""
+
+import argparse
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+import bench
+from gramscope.commands.terminal import print_table
+from gramscope.images.finding import find_images
+from gramscope.journal import Journal
+from gramscope.journal.entries import STREAMS
+from gramscope.journal.files import KnownFile, Version
+from gramscope.slides.detection import SETTLE_S
+from gramscope_training.evaluation.comparison import tiled_frame
+from memory import megabytes
+from rig.broker import Listener, Mosquitto
+from rig.daemon import Daemon
+from rig.waiting import wait_for
+from stage import picamera2 as stage
+
+STREAM_IMAGES = 32
+FILES, FILES_A_SLIDE = 100_000, 20
+IDLE_S = 45
+NEW_FILES = 3
+BACKLOG = 100_000
+
+
+def time_stream(bundle, folder, images=None):
+    """One long slide, with a new field every 0.4 s. Latency counts from the exposure of the frame
+    that ends the 0.2 s of rest, so it includes any wait for the detector to make up its mind."""
+    images = _spread(images or _training_images(bundle), STREAM_IMAGES)
+    fields = len(images) * len(stage.FLIPS)
+    cycle_s = (stage.MOVING_FRAMES + stage.RESTING_FRAMES) / stage.FPS
+    with _site(folder) as (work, broker, stack):
+        np.save(work / "fields.npy", [tiled_frame(image, 2048, 1536) for image in images])
+        os.sync()
+        environment = {"PYTHONPATH": str(Path(stage.__file__).parent)}
+        environment[stage.FOLDER_VARIABLE] = str(work)
+        daemon = _daemon(bundle, work, broker, stack, source="picamera:0", environment=environment)
+        lab = stack.enter_context(closing(Listener(broker.start().port)))
+        daemon.start().wait_until(lambda status: status.view == "empty")
+        lab.wait("status", state="online")
+        process = f"/proc/{daemon.process.pid}"
+        source = f"{process}/task/{(work / 'thread').read_text()}"
+
+        dropped = daemon.ask("status").status.frames_dropped
+        used_s, start = _cpu_s(process) - _cpu_s(source), time.monotonic() + 0.1
+        (work / "draft").write_text(str(start))
+        (work / "draft").rename(work / "start")
+        time.sleep(0.1 + fields * cycle_s)
+        cores = (_cpu_s(process) - _cpu_s(source) - used_s) / (fields * cycle_s)
+        dropped = daemon.ask("status").status.frames_dropped - dropped
+        arrivals = np.array([message.timestamp for message in lab.raw("field")])
+
+    first_settled = start + stage.MOVING_FRAMES / stage.FPS + SETTLE_S
+    median, worst = np.percentile(1000 * ((arrivals - first_settled) % cycle_s), [50, 99])
+    return [
+        [
+            "Daemon on a 30 fps 2048×1536 stream, without the source",
+            f"{cores:.0%} of a core; {dropped} of {fields * cycle_s * stage.FPS:,.0f} frames "
+            f"skipped; {len(arrivals)} of {fields} fields recorded",
+            "keeps up on under one core",
+        ],
+        [
+            "Settled frame to subscriber",
+            f"{worst:.0f} ms at the 99th percentile; median {median:.0f} ms",
+            "under 50 ms",
+        ],
+    ]
+
+
+def time_idle_folder(bundle, folder, images=None):
+    """Two daemons side by side, whose journals already list every file. A new file's time runs
+    from its saving to its result, and includes the second for which it must stay unchanged."""
+    image = (images or _training_images(bundle))[0]
+    layouts = {
+        "flat": lambda number: "",
+        f"in {FILES // FILES_A_SLIDE:,} subfolders": lambda number: str(number // FILES_A_SLIDE),
+    }
+    with _site(folder) as (work, broker, stack):
+        broker.start()
+        daemons = [_daemon(bundle, work / str(n), broker, stack) for n in range(len(layouts))]
+        for daemon, folder_of in zip(daemons, layouts.values(), strict=True):
+            _fill_folder(daemon, folder_of)
+            daemon.launch()
+        for daemon in daemons:
+            daemon.wait_until(lambda status: status.source_state == "ok")
+            _wait_until_calm(daemon)
+        before = [_cpu_s(f"/proc/{daemon.process.pid}") for daemon in daemons]
+        time.sleep(IDLE_S)
+        after = [_cpu_s(f"/proc/{daemon.process.pid}") for daemon in daemons]
+        delays = [[], []]
+        for number in range(NEW_FILES):
+            for daemon, folder_of, own in zip(daemons, layouts.values(), delays, strict=True):
+                path = daemon.inbox / folder_of(number * 1000) / f"new-{number}{image.suffix}"
+                path.write_bytes(image.read_bytes())
+                saved_at = time.monotonic()
+                daemon.wait_for_fields(number + 1)
+                own.append(time.monotonic() - saved_at)
+    return [
+        [
+            f"Daemon with nothing new in {FILES:,} files, {layout}",
+            f"{(end - start) / IDLE_S:.1%} of a core; a new file's result within {max(own):.1f} s",
+            "under 3%",
+        ]
+        for layout, start, end, own in zip(layouts, before, after, delays, strict=True)
+    ]
+
+
+def time_backlog(bundle, folder, images=None):
+    """Copies of a real field and its report, until `mosquitto_sub` has the last."""
+    image = (images or _training_images(bundle))[0]
+    with _site(folder) as (work, broker, stack):
+        daemon = _daemon(bundle, work, broker, stack)
+        (daemon.inbox / image.name).write_bytes(image.read_bytes())
+        daemon.start().wait_for_fields(1)
+        daemon.stop()
+        size_bytes = _fill_journal(daemon.state_dir)
+        # The subscriber must be there first, so the broker starts while the daemon is held.
+        pid = daemon.start().process.pid
+        _wait_until_calm(daemon)
+        resident = [megabytes(pid, "VmRSS")]
+        daemon.process.send_signal(signal.SIGSTOP)
+        command = ["mosquitto_sub", "-h", "127.0.0.1", "-p", str(broker.start().port), "-q", "1"]
+        command += ["-t", "gramscope/+/field", "-t", "gramscope/+/slide", "-F", "%U"]
+        heard = stack.enter_context((work / "heard").open("w+"))
+        subscriber = stack.enter_context(subprocess.Popen(command, stdout=heard))
+        stack.callback(subscriber.kill)
+        time.sleep(0.5)
+        daemon.process.send_signal(signal.SIGCONT)
+        while daemon.ask("status").status.backlog:
+            resident.append(megabytes(pid, "VmRSS"))
+            time.sleep(0.5)
+        subscriber.terminate()
+        subscriber.wait()
+        times = np.loadtxt(work / "heard")
+    return [
+        [
+            f"A backlog of {BACKLOG:,} results of {size_bytes / 1000:.1f} KB on average",
+            f"{len(times) / np.ptp(times):,.0f} a second; {len(times):,} heard; "
+            f"memory from {resident[0]:.0f} MB to at most {max(resident):.0f} MB",
+            "2,000 a second, in flat memory",
+        ]
+    ]
+
+
+@contextmanager
+def _site(folder):
+    """A folder of its own, and a broker that is set up as a site's and not yet started."""
+    with ExitStack() as stack:
+        work = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=folder))).resolve()
+        broker = Mosquitto(work)
+        broker.configure("allow_anonymous true", "set_tcp_nodelay true")
+        stack.callback(broker.stop)
+        yield work, broker, stack
+
+
+def _daemon(bundle, work, broker, stack, **settings):
+    daemon = Daemon(work, broker.url, model=Path(bundle).resolve(), runtime=None, **settings)
+    stack.callback(daemon.check_and_kill)
+    return daemon
+
+
+def _training_images(bundle):
+    """Where `bench.build_model` links them."""
+    return list(find_images(Path(bundle).parent / "data"))
+
+
+def _spread(items, count):
+    return [items[index * len(items) // count] for index in range(min(count, len(items)))]
+
+
+def _cpu_s(proc_folder):
+    user, system = Path(proc_folder, "stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def _wait_until_calm(daemon):
+    def is_calm():
+        before = _cpu_s(f"/proc/{daemon.process.pid}")
+        time.sleep(0.5)
+        return _cpu_s(f"/proc/{daemon.process.pid}") - before < 0.05
+
+    wait_for(is_calm)
+
+
+def _fill_folder(daemon, folder_of):
+    """The files are empty, since a file that has its result is never opened again."""
+    with closing(Journal(daemon.state_dir)) as journal, journal.database.transaction():
+        for number in range(FILES):
+            subfolder, name = folder_of(number), f"field-{number:06}.jpg"
+            if number % FILES_A_SLIDE == 0:
+                (parent := daemon.inbox / subfolder).mkdir(exist_ok=True)
+            with (parent / name).open("wb", buffering=0) as file:
+                version = Version.of(os.fstat(file.fileno()))
+            result = '{"source": "", "outcome": "blank"}'
+            journal.files.save(KnownFile(subfolder, name, version, "0" * 64, name, "", result))
+
+
+def _fill_journal(state_dir):
+    """Returns the mean size of a result in bytes."""
+    with closing(Journal(state_dir)) as journal, journal.database.transaction():
+        entries = journal.entries
+        payloads = {stream: entries.read(stream, 1, 1)[0].payload for stream in STREAMS}
+        for seq in range(2, BACKLOG // len(STREAMS) + 1):
+            for stream, payload in payloads.items():
+                entries.append(stream, seq, payload)
+    return np.mean([len(payload) for payload in payloads.values()])
+
+
+TIMERS = {"stream": time_stream, "folder": time_idle_folder, "backlog": time_backlog}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("bundle", type=Path)
+    parser.add_argument("images", type=Path, help="a folder of real frames")
+    parser.add_argument("--only", choices=TIMERS)
+    options = parser.parse_args()
+    images, scratch = list(find_images(options.images)), tempfile.gettempdir()
+    timers = [TIMERS[options.only]] if options.only else TIMERS.values()
+    rows = [row for timer in timers for row in timer(options.bundle, scratch, images)]
+    print(bench.hardware() + "\n")
+    print_table(["Work", "Measured", "Target"], rows)
