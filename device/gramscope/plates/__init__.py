@@ -1,0 +1,1 @@
+"""Petri dishes: finding the dish, then counting, measuring and naming its colonies."""
