@@ -1,4 +1,4 @@
-"""Classify bacteria in Gram-stained microscope images.
+"""Classify bacteria in Gram-stained microscope images, and count colonies on Petri dishes.
 
 >>> model = gramscope.load("model.gsm")
 >>> model.classify("field.tif").label
@@ -12,9 +12,10 @@ from gramscope.errors import BundleError, GramscopeError, ImageError
 
 if TYPE_CHECKING:
     from gramscope.model import Model, load
+    from gramscope.plates.counts import Plating
     from gramscope.reading.result import Result
 
-__all__ = ["BundleError", "GramscopeError", "ImageError", "Model", "Result", "load"]
+__all__ = ["BundleError", "GramscopeError", "ImageError", "Model", "Plating", "Result", "load"]
 
 # These libraries read their switches on import, and every package of ours imports this one first.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -23,6 +24,7 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 _MODULE_OF = {
     "Model": "gramscope.model",
     "load": "gramscope.model",
+    "Plating": "gramscope.plates.counts",
     "Result": "gramscope.reading.result",
 }
 

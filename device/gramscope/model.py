@@ -1,9 +1,11 @@
 """`gramscope.load` and the model that it returns."""
 
 import os
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +16,8 @@ from gramscope.errors import ImageError
 from gramscope.images.decoding import Pixels, check_size, read_image
 from gramscope.images.finding import printable
 from gramscope.images.scale import read_scale, rescale
-from gramscope.reading.quality import check_colour
+from gramscope.plates.counts import Plating
+from gramscope.reading.quality import Quality, assess, check_colour
 from gramscope.reading.reader import Reader, View
 from gramscope.reading.result import Result
 from gramscope.runtimes.selection import Choice, Selector, usable_cores
@@ -22,46 +25,56 @@ from gramscope.runtimes.selection import Choice, Selector, usable_cores
 ImageInput = str | os.PathLike[str] | Pixels
 
 
-class Model:
+class Model(ABC):
     """A bundle that has passed its self-test on this machine. Threads may share it."""
 
-    def __init__(self, bundle: Bundle, reader: Reader, choice: Choice, threads: int) -> None:
+    counts_colonies = False
+
+    def __init__(self, bundle: Bundle, choice: Choice, threads: int) -> None:
         self.manifest = bundle.manifest
         self.sha256 = bundle.sha256
         self.labels = bundle.manifest.labels
         self.note = bundle.manifest.note
         self.choice = choice
-        self.reader = reader
         self.threads = threads
 
     def classify(
-        self, image: ImageInput, *, source: str | None = None, um_per_pixel: float | None = None
+        self,
+        image: ImageInput,
+        *,
+        source: str | None = None,
+        um_per_pixel: float | None = None,
+        plating: Plating | None = None,
     ) -> Result:
-        """Read one field.
+        """Read one field, or count one plate.
 
         Args:
             image: A file's path, or an RGB uint8 array of shape (height, width, 3).
             source: Named in the result; by default the path.
-            um_per_pixel: The camera's scale; by default that of a `scale.json` beside the file.
+            um_per_pixel: A microscope's scale; by default that of a `scale.json` beside the file.
+            plating: A plate's diameter, dilution and volume.
 
         Raises:
             ImageError: The image can't be read or doesn't suit this model.
         """
         if source is None:
             source = printable(image) if isinstance(image, str | os.PathLike) else "array"
-        return self.reader.interpret(self.look(image, um_per_pixel), source)
+        return self._read(image, source, um_per_pixel, plating, alone=False)
 
     def classify_files(
-        self, paths: Iterable[Path], *, um_per_pixel: float | None = None
+        self,
+        paths: Iterable[Path],
+        *,
+        um_per_pixel: float | None = None,
+        plating: Plating | None = None,
     ) -> Iterator[Result]:
         """A result for each file, in order, using every core. A bad file gives an `error`."""
 
         def classify(path: Path) -> Result:
             try:
-                view = self.look(path, um_per_pixel, alone=True)
+                return self._read(path, printable(path), um_per_pixel, plating, alone=True)
             except ImageError as error:
                 return Result.failed(printable(path), printable(str(error)))
-            return self.reader.interpret(view, printable(path))
 
         with ThreadPoolExecutor(self.threads, "gramscope-files") as pool:
             running: deque[Future[Result]] = deque()
@@ -70,6 +83,33 @@ class Model:
                 if len(running) > 2 * self.threads:
                     yield running.popleft().result()
             yield from (future.result() for future in running)
+
+    @abstractmethod
+    def assess(self, frame: Pixels, um_per_pixel: float | None = None) -> Quality:
+        """Focus and exposure as this model will judge them, without running its network."""
+
+    @abstractmethod
+    def _read(
+        self,
+        image: ImageInput,
+        source: str,
+        um_per_pixel: float | None,
+        plating: Plating | None,
+        *,
+        alone: bool,
+    ) -> Result:
+        """With `alone`, use only the calling thread."""
+
+
+class SlideModel(Model):
+    def __init__(self, bundle: Bundle, reader: Reader, choice: Choice, threads: int) -> None:
+        super().__init__(bundle, choice, threads)
+        self.reader = reader
+
+    def assess(self, frame: Pixels, um_per_pixel: float | None = None) -> Quality:
+        with suppress(ImageError):  # `classify` reports it.
+            frame = rescale(frame, um_per_pixel, self.manifest.um_per_pixel)
+        return assess(frame, self.reader.limits)
 
     def look(
         self, image: ImageInput, um_per_pixel: float | None = None, *, alone: bool = False
@@ -80,12 +120,23 @@ class Model:
             if um_per_pixel is None and self.manifest.um_per_pixel:
                 um_per_pixel = read_scale(Path(image).parent)
         else:
-            frame = _checked_array(image)
+            frame = checked_array(image)
         view = self.reader.look(
             rescale(frame, um_per_pixel, self.manifest.um_per_pixel), alone=alone
         )
-        check_colour(frame, view.measures, self.manifest.geometry)
+        check_colour(frame, view.measures, self.reader.geometry)
         return view.stretched_to(frame.shape[1], frame.shape[0])
+
+    def _read(
+        self,
+        image: ImageInput,
+        source: str,
+        um_per_pixel: float | None,
+        plating: Plating | None,
+        *,
+        alone: bool,
+    ) -> Result:
+        return self.reader.interpret(self.look(image, um_per_pixel, alone=alone), source)
 
 
 def load(
@@ -111,10 +162,14 @@ def load(
     """
     bundle, threads = read_bundle(path), threads or usable_cores()
     selector = Selector(bundle, Path(cache_dir or storage.cache_dir()), threads)
-    return Model(bundle, *selector.select(runtime, variant), threads)
+    if bundle.manifest.kind == "plates":
+        from gramscope.plates.model import PlateModel
+
+        return PlateModel(bundle, *selector.select(runtime, variant), threads)
+    return SlideModel(bundle, *selector.select(runtime, variant), threads)
 
 
-def _checked_array(image: object) -> Pixels:
+def checked_array(image: object) -> Pixels:
     array = np.asarray(image)
     if array.ndim == 2:
         array = np.dstack([array] * 3)

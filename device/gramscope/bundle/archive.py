@@ -11,10 +11,10 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from gramscope.bundle.graph_check import check_graph
-from gramscope.bundle.manifest import FORMAT_VERSION, Manifest
+from gramscope.bundle.manifest import FORMAT_VERSION, AnyManifest, Header, Manifest, PlateManifest
 from gramscope.bundle.zips import ZIP_ERRORS, check_arrays, open_zip
 from gramscope.errors import BundleError
-from gramscope.records import Versioned, explain
+from gramscope.records import explain
 from gramscope.storage import atomic_write, file_sha256
 
 MAX_BUNDLE_BYTES = 2_000_000_000
@@ -31,7 +31,7 @@ _REMEDY = "copy it again, or make a new one with `gramscope export`"
 class Bundle:
     path: Path
     sha256: str
-    manifest: Manifest
+    manifest: AnyManifest
 
     def read(self, name: str) -> bytes:
         """One file of the bundle, checked against its hash. Raises `BundleError`."""
@@ -55,7 +55,7 @@ class Bundle:
         """Check every file that any device would use. Raises `BundleError`."""
         names: set[str] = set()
         for variant in self.manifest.variants.values():
-            names |= {variant.network, variant.familiarity}
+            names |= {variant.network, variant.familiarity or variant.network}
             names |= {case.image for case in variant.self_test}
         for name in sorted(names):
             self.read(name)
@@ -68,7 +68,7 @@ def read_bundle(path: str | os.PathLike[str]) -> Bundle:
     return Bundle(path, file_sha256(path), manifest)
 
 
-def read_manifest(path: Path) -> Manifest:
+def read_manifest(path: Path) -> AnyManifest:
     """Without the cost of hashing the file. Raises `BundleError`."""
     with _opened(path) as archive:
         text = _read_member(archive, _MANIFEST, _MAX_MANIFEST_BYTES)
@@ -76,17 +76,18 @@ def read_manifest(path: Path) -> Manifest:
     if sum(map(text.count, b",[{")) > _MAX_MANIFEST_VALUES:
         raise BundleError(f"{path} has a manifest of over {_MAX_MANIFEST_VALUES} values; {_REMEDY}")
     try:
-        if (version := Versioned.model_validate_json(text).format_version) > FORMAT_VERSION:
+        header = Header.model_validate_json(text)
+        if (version := header.format_version) > FORMAT_VERSION:
             raise BundleError(
                 f"{path} has format {version} and this Gramscope reads up to {FORMAT_VERSION}; "
                 "upgrade Gramscope"
             )
-        return Manifest.model_validate_json(text)
+        return (PlateManifest if header.kind == "plates" else Manifest).model_validate_json(text)
     except ValidationError as error:
         raise BundleError(f"{path} has a bad manifest ({explain(error)}); {_REMEDY}") from error
 
 
-def write_bundle(path: Path, manifest: Manifest, files: Mapping[str, bytes]) -> None:
+def write_bundle(path: Path, manifest: AnyManifest, files: Mapping[str, bytes]) -> None:
     """Write `files` and a manifest that lists their hashes."""
     if (size := sum(map(len, files.values()))) > MAX_BUNDLE_BYTES:
         raise BundleError(

@@ -1,16 +1,17 @@
 """`manifest.json`: all that a bundle says about itself."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field, PositiveFloat, StringConstraints, model_validator
 
+from gramscope.plates.geometry import PlateGeometry
 from gramscope.reading.geometry import Geometry
 from gramscope.reading.morphotypes import Morphotype
 from gramscope.reading.quality import QualityLimits
 from gramscope.reading.result import Outcome
 from gramscope.reading.thresholds import Thresholds
-from gramscope.records import Record, Sha256
+from gramscope.records import Record, Sha256, Versioned
 
 FORMAT_VERSION = 1
 
@@ -35,6 +36,27 @@ class Score(Record):
         )
 
 
+class PlateScore(Record):
+    plates: int
+    counts_right: int = Field(description="Plates counted to within 5% or one colony")
+    colonies: int
+    found: int = Field(description="Those of them that were detected")
+    spurious: int
+    named_right: int = Field(description="Of the colonies found whose species is known")
+    named_wrong: int
+
+    @property
+    def f_score(self) -> float:
+        both = self.colonies + self.found + self.spurious
+        return 2 * self.found / both if both else 1
+
+    def __str__(self) -> str:
+        return (
+            f"F1 {self.f_score:.3f} on {self.colonies} colonies, and "
+            f"{self.counts_right}/{self.plates} plates counted to within 5% or one colony"
+        )
+
+
 class Expected(Record):
     """What one self-test image gave when the bundle was exported."""
 
@@ -42,6 +64,7 @@ class Expected(Record):
     outcome: Outcome
     label: Label | None
     logits: list[float]
+    colonies: int = 0
 
 
 class Variant(Record):
@@ -50,6 +73,13 @@ class Variant(Record):
     thresholds: Thresholds
     self_test: list[Expected] = Field(min_length=1, max_length=32)
     validation: Score
+
+
+class PlateVariant(Record):
+    network: str
+    familiarity: str | None = Field(description="Its species, unless the network names them")
+    self_test: list[Expected] = Field(min_length=1, max_length=32)
+    validation: PlateScore
 
 
 class Provenance(Record):
@@ -62,18 +92,22 @@ class Provenance(Record):
     trained_slides: list[str] = Field(description="Hashes of their class and slide names")
 
 
-class Manifest(Record):
+class _Common(Record):
     format_version: Literal[1] = 1
     note: str = ""
-    labels: list[Label] = Field(min_length=2)
-    morphotypes: dict[Label, Morphotype] = {}
-    geometry: Geometry
     um_per_pixel: PositiveFloat | None = None
-    quality: QualityLimits
-    variants: dict[VariantName, Variant] = Field(min_length=1)
     left_out: dict[VariantName, str] = Field({}, description="Why the export gate refused each")
     provenance: Provenance
     files: dict[str, Sha256] = {}
+
+
+class Manifest(_Common):
+    kind: Literal["slides"] = "slides"
+    labels: list[Label] = Field(min_length=2)
+    morphotypes: dict[Label, Morphotype] = {}
+    geometry: Geometry
+    quality: QualityLimits
+    variants: dict[VariantName, Variant] = Field(min_length=1)
 
     @model_validator(mode="after")
     def _one_logit_per_label(self) -> "Manifest":
@@ -81,3 +115,17 @@ class Manifest(Record):
             if any(len(case.logits) != len(self.labels) for case in variant.self_test):
                 raise ValueError("the self-test doesn't match the labels")
         return self
+
+
+class PlateManifest(_Common):
+    kind: Literal["plates"] = "plates"
+    labels: list[Label] = Field(description="Empty if it only counts")
+    geometry: PlateGeometry
+    variants: dict[VariantName, PlateVariant] = Field(min_length=1)
+
+
+AnyManifest: TypeAlias = Manifest | PlateManifest
+
+
+class Header(Versioned):
+    kind: str = "slides"

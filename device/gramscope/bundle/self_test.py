@@ -10,6 +10,7 @@ from gramscope.reading.reader import Reader
 
 _LOGIT_TOLERANCE = 0.1
 """As a part of the widest spread between the stored logits of any one image."""
+_COUNT_TOLERANCE = 0.1
 
 
 def answer(reader: Reader, name: str, image: bytes) -> Expected:
@@ -21,16 +22,20 @@ def answer(reader: Reader, name: str, image: bytes) -> Expected:
 
 
 def run_self_test(
-    reader: Reader, cases: Sequence[Expected], read_file: Callable[[str], bytes]
+    answer: Callable[[str, bytes], Expected],
+    cases: Sequence[Expected],
+    read_file: Callable[[str], bytes],
 ) -> list[str]:
     """A line for each case that came out differently."""
     tolerance = _LOGIT_TOLERANCE * max(np.ptp(case.logits) for case in cases)
     problems = []
     for case in cases:
-        got = answer(reader, case.image, read_file(case.image))
+        got = answer(case.image, read_file(case.image))
         drift = np.abs(np.subtract(got.logits, case.logits)).max()
         if (got.outcome, got.label) != (case.outcome, case.label):
             problems.append(f"{case.image} gave {_call(got)}, not {_call(case)}")
+        elif abs(got.colonies - case.colonies) > max(2, _COUNT_TOLERANCE * case.colonies):
+            problems.append(f"{case.image} gave {got.colonies} colonies, not {case.colonies}")
         elif drift > tolerance:
             problems.append(f"{case.image} gave logits off by {drift:.2f}, over {tolerance:.2f}")
     return problems

@@ -1,15 +1,14 @@
 """The model in service, with the camera's scale."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from gramscope.errors import ImageError
 from gramscope.images.decoding import Pixels
 from gramscope.images.finding import printable
-from gramscope.images.scale import read_scale, rescale
+from gramscope.images.scale import read_scale
 from gramscope.model import Model
-from gramscope.reading.quality import Quality, assess
+from gramscope.reading.quality import Quality
 from gramscope.reading.result import Result
 from gramscope.slides.examination import Examination
 
@@ -45,7 +44,4 @@ class Examiner:
 
     def assess(self, frame: Pixels) -> Quality:
         """Focus and exposure as the model will judge them."""
-        manifest = self.model.manifest
-        with suppress(ImageError):  # `classify` reports it.
-            frame = rescale(frame, self.um_per_pixel, manifest.um_per_pixel)
-        return assess(frame, manifest.quality)
+        return self.model.assess(frame, self.um_per_pixel)

@@ -80,7 +80,7 @@ def _finding(trial: Trial) -> Finding:
         return Finding.of(check, "failed", f"{trial.problem}; {remedy}")
     agreement = f"{trial.agreement:.0%} of the self-test agrees"
     if trial.passed:
-        return Finding.of(check, "ok", f"{agreement}, {trial.ms_per_patch:.2f} ms a patch")
+        return Finding.of(check, "ok", f"{agreement}, {trial.ms_per_patch:.2f} ms a {trial.unit}")
     remedy = "it will never serve here, so use another variant or runtime"
     return Finding.of(check, "warning", f"{agreement} ({trial.problem}); {remedy}")
 

@@ -26,6 +26,13 @@ MAX_FILE_BYTES = 1_500_000_000
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF")
 _SENSOR_BITS = (8, 10, 12, 14, 16)
 _TIFF_RGB = _TIFF_PLANES = 2
+_REDUCED = {
+    8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
+    4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
+    2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
+}
+"""These flags hold only the size; the colour ones would ask for BGR."""
+_ON_ITS_SIDE = 5, 6, 7, 8
 _DAMAGED = "the image is truncated or damaged; copy or export it again"
 _TOO_LARGE = (
     f"the limit is {MAX_PIXELS // 10**6} megapixels and {MAX_SIDE_PX} px a side; "
@@ -62,7 +69,7 @@ def read_image_bytes(path: Path) -> bytes:
 
 def decode_image(content: bytes) -> Pixels:
     """Decode a file's bytes as `read_image` does. Raises `ImageError`."""
-    tiff_tags = _check_header(content)
+    tiff_tags = getattr(_check_header(content), "tag_v2", {})
     try:
         # OpenCV darkens a TIFF by its alpha, and scrambles 16-bit colour stored plane by plane.
         if tiff_tags.get(Tag.PhotometricInterpretation) == _TIFF_RGB and (
@@ -79,6 +86,25 @@ def decode_image(content: bytes) -> Pixels:
     if pixels is None:
         raise ImageError(_DAMAGED)
     return to_8_bits(pixels, _stated_maximum(tiff_tags))
+
+
+def decode_reduced(content: bytes, least_px: int) -> tuple[Pixels, tuple[int, int], int]:
+    """As `decode_image`, but a JPEG is shrunk as it is decoded while its sides keep `least_px`.
+
+    Returns the pixels, the full width and height, and how many times smaller the pixels are.
+    """
+    header = _check_header(content)
+    step = next((step for step in _REDUCED if min(header.size) >= step * least_px), 1)
+    if step == 1 or header.format not in ("JPEG", "MPO"):
+        frame = decode_image(content)
+        return frame, (frame.shape[1], frame.shape[0]), 1
+    pixels = cv2.imdecode(np.frombuffer(content, np.uint8), _REDUCED[step] | cv2.IMREAD_COLOR_RGB)
+    if pixels is None:
+        raise ImageError(_DAMAGED)
+    width, height = header.size
+    if header.getexif().get(Tag.Orientation) in _ON_ITS_SIDE:
+        width, height = height, width
+    return np.asarray(pixels, np.uint8), (width, height), step
 
 
 def to_8_bits(pixels: NDArray[np.generic], stated_maximum: int = 0) -> Pixels:
@@ -110,8 +136,8 @@ def check_size(width: int, height: int) -> None:
         )
 
 
-def _check_header(content: bytes) -> Mapping[int, Any]:
-    """Refuse what must not be decoded. Returns a TIFF's tags."""
+def _check_header(content: bytes) -> Image.Image:
+    """Refuse what must not be decoded."""
     try:
         header = Image.open(io.BytesIO(content), formats=_FORMATS)
     except Image.DecompressionBombError as error:
@@ -122,7 +148,7 @@ def _check_header(content: bytes) -> Mapping[int, Any]:
             "copy or export it again"
         ) from error
     check_size(*header.size)
-    return getattr(header, "tag_v2", {})
+    return header
 
 
 def _stated_maximum(tiff_tags: Mapping[int, Any]) -> int:

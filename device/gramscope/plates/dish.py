@@ -17,6 +17,7 @@ _VOTERS = 1500
 _SECTORS = 72
 _FACING = 0.15
 """The sine of the most that an edge may turn from the centre and still belong to the rim."""
+_MIN_FACING_PART = 0.5
 _MIN_SUPPORT = 0.6
 _MIN_IN_VIEW = 0.6
 _MIN_ROUNDNESS = 0.8
@@ -91,6 +92,10 @@ def _find_rim(points: Doubles, normals: Doubles, size: tuple[int, int]) -> Rim |
         return None
     facing = np.abs(_turn(points, normals, shape)) < _FACING
     support = _support(points[facing], shape, max(size))
+    # Noise and texture put an edge at every radius, but few of them face the centre.
+    radii = np.minimum(np.rint(shape.reach(points)).astype(int), max(size))
+    edges = [np.bincount(radii, each, len(support)) for each in (facing, None)]
+    support *= np.convolve(edges[0] - _MIN_FACING_PART * edges[1], np.ones(3), "same") > 0
     rings = [
         radius
         for radius in np.flatnonzero(support >= _MIN_SUPPORT * _MIN_IN_VIEW)

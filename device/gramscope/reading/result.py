@@ -1,14 +1,16 @@
-"""What a model says about one field."""
+"""What a model says about one field, or one plate."""
 
 from typing import Literal
 
 from pydantic import Field
 
+from gramscope.plates.counts import Colony, PlateCount
 from gramscope.records import Record
 
 Outcome = Literal[
-    "identified", "mixed", "uncertain", "unfamiliar", "blank", "blurred", "poor_exposure", "error"
-]
+    "identified", "mixed", "uncertain", "unfamiliar", "blank", "blurred", "poor_exposure",
+    "counted", "error",
+]  # fmt: skip
 
 
 class Organism(Record):
@@ -48,6 +50,8 @@ class Result(Record):
     width: int = 0
     height: int = 0
     patches: list[Patch] = []
+    colonies: list[Colony] = Field([], description="Of a counted plate, from the top down")
+    plate: PlateCount | None = Field(None, description="Null unless counted")
     error: str | None = Field(None, description="The cause, when the outcome is error")
 
     @classmethod

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gramscope.errors import RuntimeUnavailableError
-from gramscope.images.decoding import Pixels
+from gramscope.plates.geometry import PlateGeometry
 from gramscope.reading.geometry import Geometry
 
 INPUT_NAME = "stain"
@@ -29,7 +29,7 @@ class Network:
     onnx: bytes
     sha256: str
     quantized: bool
-    geometry: Geometry
+    geometry: Geometry | PlateGeometry
     threads: int
     """How many threads will call `run` at once."""
     cache_dir: Path
@@ -51,6 +51,9 @@ class Session(Protocol):
     batch_size: int
     """The most patches that one `run` takes."""
 
-    def run(self, stain: Pixels) -> Outputs:
-        """Run on (patches, height, width, 3). Several threads may call this at once."""
+    def run(self, stain: NDArray[Any]) -> Outputs:
+        """Run on a batch, of the shape and type that the geometry gives.
+
+        Several threads may call this at once.
+        """
         ...

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gramscope.errors import RuntimeUnavailableError
+from gramscope.plates.geometry import PlateGeometry
 from gramscope.reading.geometry import Geometry
 from gramscope.runtimes.interface import INPUT_NAME, Network
 
@@ -22,10 +23,11 @@ class Profile(NamedTuple):
     largest: tuple[int, ...]
 
     @classmethod
-    def of(cls, geometry: Geometry) -> "Profile":
+    def of(cls, geometry: Geometry | PlateGeometry) -> "Profile":
         smallest, largest = geometry.input_shape_range
         usual = geometry.usual_input_shape
-        return cls((1, *smallest), (GPU_BATCH_SIZE, *usual), (GPU_BATCH_SIZE, *largest))
+        batch = geometry.batch_size if isinstance(geometry, PlateGeometry) else GPU_BATCH_SIZE
+        return cls((1, *smallest), (batch, *usual), (batch, *largest))
 
     def as_text(self) -> list[str]:
         return ["x".join(map(str, shape)) for shape in self]
@@ -45,7 +47,7 @@ def plan_path(network: Network, tensorrt_version: str, gpu_name: str) -> Path:
     return network.cache_dir / machine / f"{name}.plan"
 
 
-def build_plan(trt: Any, onnx: bytes, geometry: Geometry) -> bytes:
+def build_plan(trt: Any, onnx: bytes, geometry: Geometry | PlateGeometry) -> bytes:
     """Raises `RuntimeUnavailableError`."""
     builder = trt.Builder(logger(trt))
     # Precision then comes from the graph that export gated, as it always does from version 11.

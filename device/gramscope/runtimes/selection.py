@@ -7,20 +7,21 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 from pydantic import ValidationError
 
 from gramscope import storage
 from gramscope.bundle.archive import Bundle
-from gramscope.bundle.manifest import VariantName
-from gramscope.bundle.self_test import run_self_test
+from gramscope.bundle.manifest import Expected, PlateManifest, VariantName
+from gramscope.bundle.self_test import answer, run_self_test
 from gramscope.errors import BundleError, RuntimeUnavailableError
 from gramscope.reading.calls import Caller
 from gramscope.reading.familiarity import Familiarity
 from gramscope.reading.reader import Reader
 from gramscope.records import Record
-from gramscope.runtimes.interface import Network, NotInstalledError
+from gramscope.runtimes.interface import Network, NotInstalledError, Session
 from gramscope.runtimes.registry import RUNTIMES, gpu_access
 
 _TIMED_RUNS = 5
@@ -44,6 +45,45 @@ class Trial(Record):
     agreement: float | None = None
     """The part of the self-test that gave the stored answer; None if it never ran."""
     ms_per_patch: float | None = None
+    unit: str = "patch"
+    """What was timed, which for a plate model is the whole plate."""
+
+
+class Candidate(Protocol):
+    """A variant that a runtime has opened."""
+
+    @property
+    def reader(self) -> Any:
+        """What a model of its kind reads images with."""
+
+    @property
+    def unit(self) -> str: ...
+
+    @property
+    def units_timed(self) -> int: ...
+
+    def answer(self, name: str, image: bytes) -> Expected: ...
+
+    def exercise(self) -> None:
+        """The work that is timed."""
+
+
+class _SlideTrial:
+    unit = "patch"
+    units_timed = 16
+
+    def __init__(self, reader: Reader) -> None:
+        self.reader, self._frame = reader, np.zeros(0, np.uint8)
+
+    def answer(self, name: str, image: bytes) -> Expected:
+        return answer(self.reader, name, image)
+
+    def exercise(self) -> None:
+        if not self._frame.size:
+            geometry = self.reader.geometry
+            shape = 4 * geometry.patch_height_px, 4 * geometry.patch_width_px, 3
+            self._frame = np.full(shape, 200, np.uint8)
+        self.reader.look(self._frame)
 
 
 @dataclass(frozen=True)
@@ -52,8 +92,8 @@ class Selector:
     cache_dir: Path
     threads: int
 
-    def select(self, runtime: str, variant: str | None) -> tuple[Reader, Choice]:
-        """Open the best pair allowed. It has passed the self-test in this process."""
+    def select(self, runtime: str, variant: str | None) -> tuple[Any, Choice]:
+        """The reader of the best pair allowed. It has passed the self-test in this process."""
         pairs = self.pairs(runtime, variant)
         memo = self._memo_path(pairs)
         with suppress(OSError, ValidationError):
@@ -63,7 +103,7 @@ class Selector:
                 if reader:
                     return reader, choice
         trials: list[Trial] = []
-        best: tuple[Reader, Trial] | None = None
+        best: tuple[Any, Trial] | None = None
         for pair in pairs:
             reader, trial = self.attempt(*pair, timed=True)
             trials.append(trial)
@@ -99,9 +139,7 @@ class Selector:
             )
         return pairs
 
-    def attempt(
-        self, runtime: str, name: VariantName, *, timed: bool
-    ) -> tuple[Reader | None, Trial]:
+    def attempt(self, runtime: str, name: VariantName, *, timed: bool) -> tuple[Any, Trial]:
         """Open and self-test one pair. The reader is None unless it passed."""
         trial = Trial(runtime=runtime, variant=name, passed=False)
         entry, manifest = RUNTIMES[runtime], self.bundle.manifest
@@ -110,14 +148,10 @@ class Selector:
             return None, trial.model_copy(update=absent)
         variant = manifest.variants[name]
         network = self.network(name)
-        familiarity = Familiarity.from_bytes(self.bundle.read(variant.familiarity))
-        caller = Caller(manifest.labels, manifest.morphotypes, variant.thresholds, familiarity)
         try:
-            reader = Reader(
-                entry.open(network), manifest.geometry, manifest.quality, caller, self.threads
-            )
-            problems = run_self_test(reader, variant.self_test, self.bundle.read)
-            ms_per_patch = _time(reader) if timed and not problems else None
+            candidate = self._candidate(entry.open(network), name)
+            problems = run_self_test(candidate.answer, variant.self_test, self.bundle.read)
+            ms_per_patch = _time(candidate) if timed and not problems else None
         except BundleError:
             raise
         except Exception as error:  # noqa: BLE001 - each library raises types of its own
@@ -129,8 +163,23 @@ class Selector:
             "problem": problems[0] if problems else None,
             "agreement": 1 - len(problems) / len(variant.self_test),
             "ms_per_patch": ms_per_patch,
+            "unit": candidate.unit,
         }
-        return None if problems else reader, trial.model_copy(update=outcome)
+        return None if problems else candidate.reader, trial.model_copy(update=outcome)
+
+    def _candidate(self, session: Session, name: VariantName) -> Candidate:
+        manifest = self.bundle.manifest
+        if isinstance(manifest, PlateManifest):
+            # Deferred, so that a slide model starts without the code for plates.
+            from gramscope.plates.trial import PlateTrial
+
+            file = manifest.variants[name].familiarity
+            return PlateTrial.of(session, manifest, self.bundle.read(file) if file else None)
+        variant = manifest.variants[name]
+        familiarity = Familiarity.from_bytes(self.bundle.read(variant.familiarity))
+        caller = Caller(manifest.labels, manifest.morphotypes, variant.thresholds, familiarity)
+        reader = Reader(session, manifest.geometry, manifest.quality, caller, self.threads)
+        return _SlideTrial(reader)
 
     def network(self, name: VariantName) -> Network:
         manifest = self.bundle.manifest
@@ -158,21 +207,19 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _time(reader: Reader) -> float:
-    """Milliseconds per patch of a 16-patch frame, at best."""
-    geometry = reader.geometry
-    frame = np.full((4 * geometry.patch_height_px, 4 * geometry.patch_width_px, 3), 200, np.uint8)
+def _time(candidate: Candidate) -> float:
+    """Milliseconds for each of its units, at best."""
     durations_s: list[float] = []
     # The first run also compiles, so there are always at least two.
     while len(durations_s) < _TIMED_RUNS and sum(durations_s[1:]) < _TIMING_BUDGET_S:
         start = time.perf_counter()
-        reader.look(frame)
+        candidate.exercise()
         durations_s.append(time.perf_counter() - start)
-    return min(durations_s) * 1000 / 16
+    return min(durations_s) * 1000 / candidate.units_timed
 
 
 def _describe(trial: Trial) -> str:
     if trial.passed:
-        return f"{trial.runtime} {trial.variant}: {trial.ms_per_patch:.2f} ms a patch"
+        return f"{trial.runtime} {trial.variant}: {trial.ms_per_patch:.2f} ms a {trial.unit}"
     name = trial.runtime if trial.agreement is None else f"{trial.runtime} {trial.variant}"
     return f"{name}: {trial.problem}"

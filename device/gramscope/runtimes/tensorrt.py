@@ -76,8 +76,10 @@ class TensorRtSession:
         with self._turn:
             gpu.bind_to_this_thread()
             self._set_shape(self._input.name, stain.shape)
-            self._input.buffer.host[: stain.size].reshape(stain.shape)[:] = stain
-            gpu.upload(self._input.buffer, stain.size)
+            self._input.buffer.host[: stain.nbytes].view(stain.dtype).reshape(stain.shape)[:] = (
+                stain
+            )
+            gpu.upload(self._input.buffer, stain.nbytes)
             if not context.execute_async_v3(gpu.stream):
                 raise RuntimeUnavailableError("TensorRT failed to run; see `gramscope doctor`")
             views = []

@@ -1,0 +1,95 @@
+"""Runs a flat dish through a network, and turns what comes back into a result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gramscope.plates.centres import decode
+from gramscope.plates.contours import circles_of, find_contours, stretch
+from gramscope.plates.counts import Circle, Colony, PlateCount, Plating, diameter_mm
+from gramscope.plates.dish import Doubles
+from gramscope.plates.features import measure_features
+from gramscope.plates.flattening import FlatDish
+from gramscope.plates.geometry import PlateGeometry
+from gramscope.plates.photograph import Photograph
+from gramscope.plates.species import Species
+from gramscope.plates.traits import measure_traits
+from gramscope.reading.result import Result
+from gramscope.runtimes.interface import Session
+
+_SURE = 0.7
+"""A species is named from this probability, or this part of the neighbours' votes."""
+_DIGEST_BANDS = 16
+
+
+class Sighting(NamedTuple):
+    circles: Doubles
+    """Rows of x, y and radius, in the flat picture."""
+    probabilities: Doubles
+    """Of each species, for each circle."""
+    digest: Doubles
+    """A few numbers from the network's output, by which a self-test compares runtimes."""
+
+
+@dataclass(frozen=True)
+class ColonyCounter:
+    session: Session
+    geometry: PlateGeometry
+    labels: Sequence[str]
+    species: Species | None
+    """None if the network itself names the colonies."""
+
+    def look(self, dish: FlatDish) -> Sighting:
+        if self.species is None:
+            return self._look_at_contours(dish)
+        outputs = self.session.run(dish.network_input()[None]).logits[0]
+        circles = decode(outputs, dish.side_px, self.geometry.threshold)[0]
+        circles = circles[np.hypot(*(circles[:, :2] / dish.side_px - 0.5).T) < 0.5]
+        probabilities = self.species.probabilities(measure_traits(dish, circles))
+        return Sighting(circles, probabilities, outputs[0].reshape(_DIGEST_BANDS, -1).max(1))
+
+    def read(self, photograph: Photograph, source: str, plating: Plating) -> Result:
+        width, height, dish, focus, refusal = photograph
+        seen = {"source": source, "width": width, "height": height, "focus": round(focus, 3)}
+        if refusal:
+            return Result.model_validate(seen | refusal._asdict())
+        assert dish
+        colonies, plate = self.interpret(dish, self.look(dish), plating)
+        found = {"outcome": "counted", "sharp": True, "colonies": colonies, "plate": plate}
+        if plate.too_numerous:
+            found["reason"] = "too numerous to count; plate a higher dilution"
+        return Result.model_validate(seen | found)
+
+    def interpret(
+        self, dish: FlatDish, sighting: Sighting, plating: Plating
+    ) -> tuple[list[Colony], PlateCount]:
+        # Results count from the image's edge, and OpenCV from the middle of its first pixel.
+        (x, y), radius = (dish.rim.centre + 0.5).round(1), round(dish.rim.radius, 1)
+        rim, colonies = Circle(x=x, y=y, radius=radius), []
+        circles = (dish.to_photograph(sighting.circles) + np.array([0.5, 0.5, 0])).round(1)
+        for (x, y, radius), chances in zip(
+            circles.tolist(), sighting.probabilities.tolist(), strict=True
+        ):
+            sure = (best := max(chances, default=0)) >= _SURE
+            colonies.append(
+                Colony(
+                    x=x,
+                    y=y,
+                    radius=radius,
+                    label=self.labels[chances.index(best)] if sure else None,
+                    confidence=round(best, 3) if sure else None,
+                    diameter_mm=diameter_mm(radius, rim, plating),
+                )
+            )
+        colonies.sort(key=lambda colony: (colony.y, colony.x))
+        return colonies, PlateCount.of(colonies, rim, plating)
+
+    def _look_at_contours(self, dish: FlatDish) -> Sighting:
+        contours = find_contours(stretch(dish), self.geometry.threshold)
+        features, size = measure_features(dish.picture, contours), self.geometry.batch_size
+        batches = (features[start : start + size] for start in range(0, len(features), size))
+        none = np.zeros((0, len(self.labels)))
+        votes = np.concatenate([none, *(self.session.run(batch).logits for batch in batches)])
+        return Sighting(circles_of(contours), votes, votes.sum(0) / max(len(votes), 1))

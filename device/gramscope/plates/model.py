@@ -1,0 +1,54 @@
+"""What `gramscope.load` returns for a plate bundle."""
+
+import os
+from pathlib import Path
+
+from gramscope.bundle.archive import Bundle
+from gramscope.images.decoding import Pixels, read_image_bytes
+from gramscope.model import ImageInput, Model, checked_array
+from gramscope.plates.counter import ColonyCounter
+from gramscope.plates.counts import Plating
+from gramscope.plates.photograph import open_photograph
+from gramscope.reading.quality import Quality
+from gramscope.reading.result import Result
+from gramscope.runtimes.selection import Choice
+
+
+class PlateModel(Model):
+    counts_colonies = True
+
+    def __init__(
+        self, bundle: Bundle, counter: ColonyCounter, choice: Choice, threads: int
+    ) -> None:
+        super().__init__(bundle, choice, threads)
+        self.counter = counter
+
+    def assess(self, frame: Pixels, um_per_pixel: float | None = None) -> Quality:
+        *_, focus, refusal = open_photograph(frame, self.counter.geometry.side_px)
+        outcome, reason = refusal or (None, None)
+        return Quality(
+            focus=focus,
+            sharp=refusal is None,
+            coverage=0,
+            empty=outcome == "unfamiliar",
+            lamp_level=0,
+            clipped=False,
+            exposure_problem=reason if outcome == "poor_exposure" else None,
+        )
+
+    def _read(
+        self,
+        image: ImageInput,
+        source: str,
+        um_per_pixel: float | None,
+        plating: Plating | None,
+        *,
+        alone: bool,
+    ) -> Result:
+        content: bytes | Pixels = (
+            read_image_bytes(Path(image))
+            if isinstance(image, str | os.PathLike)
+            else checked_array(image)
+        )
+        photograph = open_photograph(content, self.counter.geometry.side_px)
+        return self.counter.read(photograph, source, plating or Plating())

@@ -1,0 +1,66 @@
+"""Names colonies from their traits, or declines to."""
+
+import io
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from gramscope.bundle.zips import ZIP_ERRORS
+from gramscope.errors import BundleError
+from gramscope.plates.dish import Doubles
+
+_MOST_PEERS = 200
+_PEER_REACH = 2.0
+"""In units of `spread`."""
+_DEGREES_OF_FREEDOM = 8
+"""Heavy tails, since a species is known from few plates."""
+_STRANGEST = 9.0
+"""The mean squared distance for each trait, beyond which a colony is like no known species."""
+
+
+@dataclass(frozen=True)
+class Species:
+    """A linear discriminant, whose unit of evidence is the plate."""
+
+    centres: Doubles
+    """(species, traits)"""
+    whitening: Doubles
+    """(traits, traits): undoes how one species varies from plate to plate."""
+    spread: Doubles
+    """(traits,): how colonies vary on one pure plate."""
+    log_priors: Doubles
+
+    def probabilities(self, traits: Doubles) -> Doubles:
+        """A row for each of one plate's colonies. It is all zeros for a stranger."""
+        if not (len(traits) and len(self.centres)):
+            return np.zeros((len(traits), len(self.centres)))
+        offsets = (self._pooled(traits)[:, None] - self.centres) @ self.whitening
+        distances, count = (offsets**2).sum(2), traits.shape[1]
+        odds = (1 + distances / _DEGREES_OF_FREEDOM) ** (-(_DEGREES_OF_FREEDOM + count) / 2)
+        odds *= np.exp(self.log_priors)
+        familiar = distances.min(1, keepdims=True) <= _STRANGEST * count
+        return np.asarray(odds / odds.sum(1, keepdims=True) * familiar)
+
+    def _pooled(self, traits: Doubles) -> Doubles:
+        """Each colony moves toward those that look like it, which print and neighbours rarely
+        spoil all at once. Unlike colonies on a mixed plate stay apart."""
+        points = traits / self.spread
+        peers = points[:: -(-len(points) // _MOST_PEERS)]
+        for _ in range(3):
+            gaps = (points**2).sum(1)[:, None] - 2 * points @ peers.T + (peers**2).sum(1)
+            weights = np.exp((gaps.min(1, keepdims=True) - gaps) / (2 * _PEER_REACH**2))
+            points = weights @ peers / weights.sum(1, keepdims=True)
+        return np.asarray(points * self.spread)
+
+    def to_bytes(self) -> bytes:
+        buffer = io.BytesIO()
+        np.savez(buffer, **asdict(self))
+        return buffer.getvalue()
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "Species":
+        try:
+            with np.load(io.BytesIO(content)) as arrays:
+                return cls(**{name: arrays[name].astype(float) for name in arrays})
+        except (*ZIP_ERRORS, TypeError) as error:
+            raise BundleError("the bundle's species are damaged; export it again") from error
