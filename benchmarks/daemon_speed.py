@@ -10,7 +10,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -33,8 +35,6 @@ from stage import picamera2 as stage
 
 STREAM_IMAGES = 32
 FILES, FILES_A_SLIDE = 100_000, 20
-IDLE_S = 45
-NEW_FILES = 3
 BACKLOG = 100_000
 
 
@@ -83,8 +83,9 @@ def time_stream(bundle, folder, images=None):
 
 
 def time_idle_folder(bundle, folder, images=None):
-    """Two daemons side by side, whose journals already list every file. A new file's time runs
-    from its saving to its result, and includes the second for which it must stay unchanged."""
+    """Two daemons side by side, whose journals already list every file. Each is timed until it has
+    found a file that was overwritten in place, which takes one whole round of its polling. A file's
+    delay runs from its saving to its result, with the second for which it must stay unchanged."""
     image = (images or _training_images(bundle))[0]
     layouts = {
         "flat": lambda number: "",
@@ -92,32 +93,40 @@ def time_idle_folder(bundle, folder, images=None):
     }
     with _site(folder) as (work, broker, stack):
         broker.start()
-        daemons = [_daemon(bundle, work / str(n), broker, stack) for n in range(len(layouts))]
+        daemons = [_daemon(bundle, work / name, broker, stack, device_id=name) for name in "ab"]
         for daemon, folder_of in zip(daemons, layouts.values(), strict=True):
             _fill_folder(daemon, folder_of)
-            daemon.launch()
-        for daemon in daemons:
-            daemon.wait_until(lambda status: status.source_state == "ok")
-            _wait_until_calm(daemon)
-        before = [_cpu_s(f"/proc/{daemon.process.pid}") for daemon in daemons]
-        time.sleep(IDLE_S)
-        after = [_cpu_s(f"/proc/{daemon.process.pid}") for daemon in daemons]
-        delays = [[], []]
-        for number in range(NEW_FILES):
-            for daemon, folder_of, own in zip(daemons, layouts.values(), delays, strict=True):
-                path = daemon.inbox / folder_of(number * 1000) / f"new-{number}{image.suffix}"
-                path.write_bytes(image.read_bytes())
-                saved_at = time.monotonic()
-                daemon.wait_for_fields(number + 1)
-                own.append(time.monotonic() - saved_at)
+        with ThreadPoolExecutor() as pool:
+            measures = list(
+                pool.map(partial(_time_polling, image, broker), daemons, layouts.values())
+            )
     return [
-        [
-            f"Daemon with nothing new in {FILES:,} files, {layout}",
-            f"{(end - start) / IDLE_S:.1%} of a core; a new file's result within {max(own):.1f} s",
-            "under 3%",
-        ]
-        for layout, start, end, own in zip(layouts, before, after, delays, strict=True)
+        [f"Daemon with nothing new in {FILES:,} files, {layout}", measure, "under 3%"]
+        for layout, measure in zip(layouts, measures, strict=True)
     ]
+
+
+def _time_polling(image, broker, daemon, folder_of):
+    def delay_s(path):
+        count = len(lab.raw("field"))
+        path.write_bytes(image.read_bytes())
+        saved_at = time.monotonic()
+        return wait_for(lambda: lab.raw("field")[count:], timeout_s=300)[0].timestamp - saved_at
+
+    with closing(Listener(broker.port, daemon.settings["device_id"])) as lab:
+        process = f"/proc/{daemon.start().process.pid}"
+        _wait_until_calm(daemon)
+        before_s = _cpu_s(process)
+        round_s = delay_s(daemon.inbox / folder_of(0) / "field-000000.jpg")
+        cores = (_cpu_s(process) - before_s) / round_s
+        # The subfolders are a new one, the same again, and one that has long been still.
+        folders = [daemon.inbox / folder_of(number) for number in (FILES, FILES, FILES // 2)]
+        folders[0].mkdir(exist_ok=True)
+        delays = [delay_s(each / f"new-{n}.jpg") for n, each in enumerate(folders)]
+    return (
+        f"{cores:.1%} of a core; new files' results after {min(delays):.1f} to "
+        f"{max(delays):.1f} s, an overwritten one's after {round_s:.0f} s"
+    )
 
 
 def time_backlog(bundle, folder, images=None):

@@ -107,6 +107,35 @@ def test_a_file_overwritten_in_place_is_found_though_its_folder_shows_no_change(
     assert [arrival.name for arrival in watch.settled(1000 + SETTLE_S, 10)] == ["field-0.jpg"]
 
 
+def test_a_glance_finds_new_files_in_a_large_folder_and_in_a_new_subfolder(tmp_path):
+    names = [f"{number}.jpg" for number in range(5001)]
+    for name in names:
+        (tmp_path / name).touch()
+    done = {"": {name: Version.of((tmp_path / name).stat()) for name in names}}
+    watch = Watch(tmp_path, lambda folder: done.get(folder, {}), ignored=tmp_path / "state")
+    watch.poll(0)
+    save_fields(tmp_path / "slide", RODS)
+    watch.look_at("", 0)
+    save_fields(tmp_path, RODS)
+    watch.poll(1)
+    assert set(watch.waiting) == {("", "field-0.jpg"), ("slide", "field-0.jpg")}
+
+
+def test_a_removal_counts_only_in_a_subfolder_where_other_files_stay(tmp_path):
+    for folder in ("", "thinned", "emptied", "gone"):
+        save_fields(tmp_path / folder, RODS, 2)
+    watch = Watch(tmp_path, lambda folder: {}, ignored=tmp_path / "state")
+    watch.poll(0)
+    for path in [*tmp_path.glob("**/field-0.jpg"), *tmp_path.glob("[eg]*/field-1.jpg")]:
+        path.unlink()
+    (tmp_path / "gone").rmdir()
+    save_fields(tmp_path / "emptied", RODS, name="next")
+    watch.poll(1000)
+    watch.look_at("gone", 1000)
+    assert watch.removals == {"thinned": ({"field-0.jpg"}, {"field-1.jpg"}, 1000)}
+    assert not watch.unreadable
+
+
 NAMES = st.sampled_from(["a.jpg", "b.jpg", "slide/a.jpg", "slide/deep/c.jpg"])
 STEPS = st.sampled_from(["write", "write", "remove", "rename", "glance", "sweep", "restart"])
 

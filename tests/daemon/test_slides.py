@@ -131,6 +131,52 @@ def test_no_file_that_was_out_of_reach_lands_on_the_next_slide(make_daemon):
     assert daemon.ask("end_slide", "B").slide.field_outcomes == {}
 
 
+def test_a_copy_that_outlasts_its_slide_and_a_restart_stays_off_the_next(make_daemon):
+    daemon, content = make_daemon().start(), encoded(RODS)
+    daemon.ask("start_slide", "A")
+    with (daemon.inbox / "slow.jpg").open("wb", buffering=0) as file, ThreadPoolExecutor() as pool:
+        file.write(content[:1000])
+        started = pool.submit(daemon.ask, "start_slide", "B")
+        while not started.done():
+            file.write(content[file.tell() : file.tell() + 10])
+            time.sleep(0.05)
+        daemon.kill()
+        file.write(content[file.tell() :])
+    assert started.result().slide.slide_id == "B"
+    daemon.start().wait_for_fields(1)
+    assert daemon.ask("show_slide").slide.field_outcomes == {}
+
+    # The name is free again once that copy has its result.
+    (daemon.inbox / "slow.jpg").write_bytes(encoded(YEAST))
+    assert daemon.ask("end_slide", "B").slide.summary == YEAST
+
+
+def test_a_deleted_file_leaves_its_slide_and_archived_ones_stay(mosquitto, listen, make_daemon):
+    mosquitto.start()
+    lab, daemon = listen(), make_daemon(slide_idle_s=0.5)
+    mistaken, archived, renamed = folders = [daemon.inbox / name for name in "mar"]
+    for folder in folders:
+        save_fields(folder, RODS, 3)
+    save_fields(mistaken, YEAST, 3, name="wrong")
+    daemon.start()
+    finals = {slide["slide_id"]: slide for slide in lab.wait("slide", 3, final=True)}
+    assert finals["m"]["outcome"] == "mixed"
+
+    (renamed / "field-0.jpg").rename(renamed / "best.jpg")
+    for path in list(archived.iterdir()):
+        path.unlink()
+        time.sleep(0.3)
+    for path in list(mistaken.glob("wrong-*")):
+        path.unlink()
+    *_, revised = lab.wait("slide", slide_id="m", final=True, fields_examined=3)
+    assert (revised["summary"], revised["examination_id"]) == (RODS, finals["m"]["examination_id"])
+    assert [kept["labels"] for kept in revised["evidence"]] == [[RODS]] * 3
+
+    save_fields(mistaken, YEAST, name="wrong")  # One is put back.
+    lab.wait("slide", slide_id="m", final=True, fields_examined=4)
+    assert [lab.heard("slide", slide_id=name)[-1] for name in "ar"] == [finals["a"], finals["r"]]
+
+
 def test_a_stream_gives_each_field_once(mosquitto, listen, make_daemon, tmp_path):
     def view(species, seed, blur_px=0):
         return draw_field(species, seed=seed, width=1024, height=768, blur_px=blur_px)

@@ -107,6 +107,16 @@ class Recorder:
         evidence = [kept for kept in slide.evidence if kept.field_id in fields]
         return slide.but(tally=Tally.of(fields.values()), evidence=evidence, ended_by=None)
 
+    def withdraw(
+        self, folder: str, fields: Mapping[str, Result], alongside: Callable[[], None]
+    ) -> None:
+        """Report a subfolder's slide again, counting only `fields`. A final one stays final."""
+        slide = self.recounted(folder, fields).but(ended_by=None if folder in self.open else "idle")
+        with self._journal.database.transaction():
+            slide = self._append_report(folder, slide)
+            alongside()
+        self._committed(folder, slide)
+
     def start(self, slide_id: str) -> SlideReport:
         """Open a slide on the bench, ending any other."""
         slide = self.open.get(BENCH)
@@ -207,7 +217,8 @@ class Recorder:
     def _committed(self, place: str, slide: Examination) -> None:
         self._on_entry()
         if slide.ended_by:
-            del self.open[place], self._active_at[place]
+            self.open.pop(place, None)
+            self._active_at.pop(place, None)
             _log.info("%s", headline(self._judge(slide)))
         else:
             self.open[place], self._active_at[place] = slide, time.monotonic()

@@ -59,7 +59,8 @@ class Reader:
             process.kill()
             process.join(1)
 
-    def _ask(self, path: Path) -> None:
+    def start(self) -> Connection:
+        """The pipe to a live child. Call it early: a new child takes a while to be ready."""
         if self._child is None or not self._child[0].is_alive():
             self.close()
             context = multiprocessing.get_context("spawn")
@@ -68,8 +69,12 @@ class Reader:
             process.start()
             child_end.close()
             self._child = process, pipe
+        return self._child[1]
+
+    def _ask(self, path: Path) -> None:
+        pipe = self.start()
         with suppress(ConnectionError):  # It has just died, as `_answer` will find.
-            self._child[1].send(path)
+            pipe.send(path)
 
     def _answer(self) -> Content:
         assert self._child

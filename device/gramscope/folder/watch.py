@@ -1,21 +1,22 @@
-"""Finds files that are new or changed, and tells when each has stopped changing.
+"""Finds files that are new, changed or removed, and tells when each has stopped changing.
 
 Network shares send no events, so this polls, at a pace that keeps it near 2% of a core however
-large the folder is. A glance at folders' own times finds new files soon; a slower sweep of every
-file finds those overwritten in place, and whatever a share's cache hid from the glance.
+large the folder is. A glance at folders' own times finds new files: often in the top folder and
+those lately in use, and less often in all. A slower sweep of every file finds those overwritten in
+place, and whatever a share's cache hid from the glances.
 """
 
-import errno
 import itertools
 import os
 import time
-from collections import OrderedDict
-from collections.abc import Callable
+from collections import OrderedDict, deque
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from gramscope.images.finding import is_hidden, is_image_name, printable
+from gramscope.folder.listing import list_folder, version_of
+from gramscope.images.finding import printable
 from gramscope.journal.files import Version
 
 SETTLE_S = 1.0
@@ -23,6 +24,10 @@ _GLANCE_EVERY_S = 0.2
 _SWEEP_EVERY_S = 2.0
 _IDLE_PART_OF_CORE = 0.01
 _BUSY_PART_OF_CORE = 0.25
+_RECENT_FOLDERS = 16
+# In a larger folder a glance looks only for new names, which is several times quicker.
+_MOST_FILES_GLANCED_AT = 5000
+_STALE = Version(-1, 0, 0)
 
 
 class Arrival(NamedTuple):
@@ -37,12 +42,22 @@ class Arrival(NamedTuple):
     """The Unix time at which it was first seen at all."""
 
 
+class Removal(NamedTuple):
+    """Files that have left a subfolder while others stayed."""
+
+    names: set[str]
+    stayed: set[str]
+    """Those that were left when the first went."""
+    latest_s: float
+
+
 @dataclass
 class _Folder:
+    real_path: str
     seen: dict[str, int]
     """Each file's hashed `Version`, which takes a third of the memory."""
     version: Version | None = None
-    children: list[str] = field(default_factory=list)
+    children: dict[str, str] = field(default_factory=dict)
 
 
 class Watch:
@@ -53,8 +68,11 @@ class Watch:
         self.root = root
         self._done, self._ignored = done, os.path.realpath(ignored)
         self._folders: dict[str, _Folder] = {}
-        self._glance_at = self._sweep_at = 0.0
+        self._recent: deque[str] = deque(maxlen=_RECENT_FOLDERS)
+        self._glance_at = self._wide_glance_at = self._sweep_at = 0.0
         self.waiting: OrderedDict[tuple[str, str], Arrival] = OrderedDict()
+        self.removals: dict[str, Removal] = {}
+        """By subfolder. The caller deletes those that it has dealt with."""
         self.unreadable: dict[str, str] = {}
         """The folders that can't be listed, and why."""
 
@@ -62,21 +80,37 @@ class Watch:
         if now_s < self._glance_at:
             return
         started, waiting = time.thread_time(), len(self.waiting)
+
+        def after_rest(least_s: float, part_of_core: float) -> float:
+            return now_s + max(least_s, (time.thread_time() - started) / part_of_core)
+
         if now_s >= self._sweep_at:
-            self._walk(now_s, everything=True)
-            cost_s = time.thread_time() - started
-            self._sweep_at = now_s + max(_SWEEP_EVERY_S, cost_s / _IDLE_PART_OF_CORE)
+            self._walk(now_s, self._folders.keys(), thorough=True)
+            self._sweep_at = after_rest(_SWEEP_EVERY_S, _IDLE_PART_OF_CORE)
             self._glance_at = now_s + _GLANCE_EVERY_S
             return
-        if any(self._has_changed(name, folder) for name, folder in self._folders.items()):
-            self._walk(now_s, everything=False)
-        part = _BUSY_PART_OF_CORE if len(self.waiting) > waiting else _IDLE_PART_OF_CORE
-        self._glance_at = now_s + max(_GLANCE_EVERY_S, (time.thread_time() - started) / part)
+        if now_s >= self._wide_glance_at:
+            changed = self._changed(self._folders)
+            self._wide_glance_at = after_rest(_GLANCE_EVERY_S, _IDLE_PART_OF_CORE)
+            started = time.thread_time()
+        else:
+            changed = self._changed(self._folders.keys() & {"", *self._recent})
+        if changed:
+            self._recent.extend(changed.difference(self._recent))
+            self._walk(now_s, changed, thorough=False)
+        busy = len(self.waiting) > waiting
+        self._glance_at = after_rest(
+            _GLANCE_EVERY_S, _BUSY_PART_OF_CORE if busy else _IDLE_PART_OF_CORE
+        )
 
-    def look_at(self, folder: str, now_s: float) -> list[Arrival]:
-        """List one folder at once. Returns its waiting files."""
-        self._list(folder, now_s)
-        return [arrival for arrival in self.waiting.values() if arrival.folder == folder]
+    def look_at(self, folder: str, now_s: float) -> None:
+        """Look at every file of one folder at once. A subfolder that has gone is no problem."""
+        if folder and version_of(self.root / folder) is None:
+            return
+        self._list(folder, os.path.realpath(self.root / folder), now_s, thorough=True)
+        looked_at = self._folders[folder]
+        if not looked_at.children.keys() <= self._folders.keys():
+            looked_at.version = _STALE  # Only a walk enters a new subfolder.
 
     def settled(self, now_s: float, limit: int) -> list[Arrival]:
         """Waiting files that have not changed for a while, first come first."""
@@ -85,15 +119,13 @@ class Watch:
 
     def is_unchanged(self, arrival: Arrival, now_s: float) -> bool:
         """If the file has changed it starts waiting again, and if it is gone it is dropped."""
-        try:
-            version = Version.of(self.path(arrival).stat())
-        except OSError:
+        version = version_of(self.path(arrival))
+        if version is None:
             self.finish(arrival)
-            # If this was a share's hiccup, the next sweep finds the file again.
-            if folder := self._folders.get(arrival.folder):
-                folder.seen.pop(arrival.name, None)
-            return False
-        if version != arrival.version:
+            # If this was a share's hiccup, the next sweep finds the file changed.
+            if (folder := self._folders.get(arrival.folder)) and arrival.name in folder.seen:
+                folder.seen[arrival.name] = hash(_STALE)
+        elif version != arrival.version:
             self._admit(arrival.folder, arrival.name, version, now_s)
         return version == arrival.version
 
@@ -106,46 +138,56 @@ class Watch:
     def path(self, arrival: Arrival) -> Path:
         return self.root / arrival.folder / arrival.name
 
-    def _has_changed(self, name: str, folder: _Folder) -> bool:
-        try:
-            return Version.of(os.stat(f"{self.root}/{name}")) != folder.version  # noqa: PTH116
-        except OSError:
-            return folder.version is not None
+    def _changed(self, names: Iterable[str]) -> set[str]:
+        top, folders = f"{self.root}/", self._folders
+        return {name for name in names if version_of(top + name) != folders[name].version}
 
-    def _walk(self, now_s: float, *, everything: bool) -> None:
-        entered, reached = {self._ignored} - {os.path.realpath(self.root)}, set()
-        pending = [""]
+    def _walk(self, now_s: float, stale: Collection[str], *, thorough: bool) -> None:
+        """List the `stale` folders and any new ones, and forget those that have gone."""
+        pending = [("", os.path.realpath(self.root))]
+        entered, reached = {self._ignored} - {pending[0][1]}, set()
         while pending:
-            name = pending.pop()
-            if (real := os.path.realpath(self.root / name)) in entered:
+            name, real_path = pending.pop()
+            if real_path in entered:
                 continue
-            entered.add(real)
+            entered.add(real_path)
             reached.add(name)
             known = self._folders.get(name)
-            if everything or known is None or self._has_changed(name, known):
-                self._list(name, now_s)
-            pending += reversed(self._folders[name].children)
-        self._folders = {n: f for n, f in self._folders.items() if n in reached}
-        self.unreadable = {n: why for n, why in self.unreadable.items() if n in reached}
+            if known is None or name in stale or known.real_path != real_path:
+                self._list(name, real_path, now_s, thorough=thorough or known is None)
+            pending += reversed(self._folders[name].children.items())
+        for name in self._folders.keys() - reached:
+            del self._folders[name]
+            self.unreadable.pop(name, None)
 
-    def _list(self, name: str, now_s: float) -> None:
+    def _list(self, name: str, real_path: str, now_s: float, *, thorough: bool) -> None:
         if name not in self._folders:
-            self._folders[name] = _Folder({n: hash(v) for n, v in self._done(name).items()})
-        folder, path = self._folders[name], self.root / name
+            done = {file: hash(version) for file, version in self._done(name).items()}
+            self._folders[name] = _Folder(real_path, done)
+        folder = self._folders[name]
+        folder.real_path, folder.version = real_path, version_of(real_path)
+        only_new = not thorough and len(folder.seen) > _MOST_FILES_GLANCED_AT
         try:
-            folder.version = Version.of(path.stat())
-            children, changed = _scan(path, folder.seen)
+            children, changed, gone = list_folder(real_path, folder.seen, only_new=only_new)
         except OSError as error:
             folder.version = None
             self.unreadable[name] = (
-                f"the folder {printable(path)} can't be listed ({error.strerror}); "
+                f"the folder {printable(self.root / name)} can't be listed ({error.strerror}); "
                 "check that it is mounted and that this user may read it"
             )
             return
         self.unreadable.pop(name, None)
-        folder.children = [f"{name}/{child}" if name else child for child in children]
-        for file_name, version in changed:
-            self._admit(name, file_name, version, now_s)
+        prefix = f"{name}/" if name else ""
+        folder.children = {prefix + child: path for child, path in children.items()}
+        # An unmounted share looks empty, and its files will be back.
+        if gone and (changed or len(gone) < len(folder.seen)):
+            for file in gone:
+                del folder.seen[file]
+            if name and folder.seen:
+                earlier = self.removals.get(name) or Removal(set(), set(folder.seen), now_s)
+                self.removals[name] = Removal(earlier.names | gone, earlier.stayed, now_s)
+        for file, version in changed:
+            self._admit(name, file, version, now_s)
 
     def _admit(self, folder: str, name: str, version: Version, now_s: float) -> None:
         if known := self._folders.get(folder):
@@ -155,28 +197,3 @@ class Watch:
         self.waiting[folder, name] = Arrival(
             folder, name, version, now_s, now_s + SETTLE_S, found_ns
         )
-
-
-def _scan(path: Path, seen: dict[str, int]) -> tuple[list[str], list[tuple[str, Version]]]:
-    """A folder's subfolders by name, and its images that differ from `seen` as they arrived.
-
-    Files that have gone are dropped from `seen`, unless all have, as from an unmounted share.
-    """
-    children, changed, gone = [], [], set(seen)
-    with os.scandir(path) as entries:
-        for entry in entries:
-            try:
-                if entry.is_dir() and not is_hidden(entry.name):
-                    children.append(entry.name)
-                elif is_image_name(entry.name) and entry.is_file():
-                    version = Version.of(entry.stat())
-                    gone.discard(entry.name)
-                    if seen.get(entry.name) != hash(version):
-                        changed.append((entry.name, version))
-            except OSError as error:
-                # A file removed just now, or a link to itself, must not hide the others.
-                if error.errno not in (errno.ENOENT, errno.ELOOP):
-                    raise
-    for name in gone if changed or len(gone) < len(seen) else ():
-        del seen[name]
-    return sorted(children), sorted(changed, key=lambda file: (file[1].ctime_ns, file[0]))

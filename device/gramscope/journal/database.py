@@ -4,7 +4,7 @@ import fcntl
 import shutil
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,7 @@ _MIGRATIONS = (
         UNIQUE (folder, name)
     );
     CREATE INDEX files_by_content ON files (folder, sha256, mtime_ns);
+    CREATE TABLE strays (name BLOB PRIMARY KEY) WITHOUT ROWID;
     CREATE TABLE slides (place BLOB PRIMARY KEY, open INTEGER NOT NULL, state TEXT NOT NULL);
     """,
 )
@@ -89,6 +90,10 @@ class Database:
     def execute(self, statement: str, *values: object) -> list[Any]:
         with self._turn, self._explained():
             return self._connection.execute(statement, values).fetchall()
+
+    def execute_for_each(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        with self.transaction():
+            self._connection.executemany(statement, rows)
 
     def fact(self, name: str) -> Any:
         rows = self.execute("SELECT value FROM facts WHERE name = ?", name)

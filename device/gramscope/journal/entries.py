@@ -47,9 +47,7 @@ class Entries:
         return [Entry(*row) for row in rows]
 
     def acknowledge(self, positions: Iterable[int]) -> None:
-        with self._database.transaction():
-            for position in positions:
-                self._database.execute("DELETE FROM outbox WHERE position = ?", position)
+        self._database.execute_for_each("DELETE FROM outbox WHERE position = ?", zip(positions))
 
     def backlog(self) -> int:
         return int(self._database.execute("SELECT count(*) FROM outbox")[0][0])

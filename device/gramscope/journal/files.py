@@ -1,6 +1,7 @@
 """Which files of a watched folder have a result. Written in the same transaction as the result."""
 
 import os
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from gramscope.journal.database import Database
@@ -56,19 +57,30 @@ class Files:
         """The files that a renamed one could have been."""
         return self._select(folder, "AND sha256 = ? AND mtime_ns = ?", sha256, mtime_ns)
 
-    def save(self, file: KnownFile, *, instead_of: str | None = None) -> None:
-        folder = os.fsencode(file.folder)
+    def save(self, file: KnownFile, *, instead_of: Iterable[str] = ()) -> None:
+        """`instead_of` names files of the same folder to forget."""
+        name = os.fsencode(file.name)
         with self._database.transaction():
-            if instead_of is not None:
-                self._database.execute(
-                    "DELETE FROM files WHERE folder = ? AND name = ?",
-                    *(folder, os.fsencode(instead_of)),
-                )
+            self.forget(file.folder, instead_of)
             self._database.execute(
                 "REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                *(folder, os.fsencode(file.name), *file.version),
+                *(os.fsencode(file.folder), name, *file.version),
                 *(file.sha256, file.field_id, file.examination_id, file.result),
             )
+            if not file.folder:
+                self._database.execute("DELETE FROM strays WHERE name = ?", name)
+
+    def forget(self, folder: str, names: Iterable[str]) -> None:
+        rows = ((os.fsencode(folder), os.fsencode(name)) for name in names)
+        self._database.execute_for_each("DELETE FROM files WHERE folder = ? AND name = ?", rows)
+
+    def add_strays(self, names: Iterable[str]) -> None:
+        """Note loose files that were unfinished when their slide ended, until each is saved."""
+        rows = zip(map(os.fsencode, names))
+        self._database.execute_for_each("REPLACE INTO strays VALUES (?)", rows)
+
+    def strays(self) -> set[str]:
+        return {os.fsdecode(name) for (name,) in self._database.execute("SELECT name FROM strays")}
 
     def _select(self, folder: str, clause: str, *values: Any) -> list[KnownFile]:
         rows = self._database.execute(
