@@ -7,7 +7,7 @@ import pytest
 from gramscope.images.decoding import read_image
 from gramscope.simulator import SPECIES, draw_field
 from gramscope.simulator.microscope import Slide, film
-from gramscope.slides.detection import FieldDetector
+from gramscope.slides.detection import SETTLE_S, FieldDetector
 
 
 def counter():
@@ -44,6 +44,14 @@ def test_a_real_field_counts_once_however_it_is_disturbed(shared_data):
         refocused = [blurred, blurred] + [cv2.GaussianBlur(view(), (0, 0), 1.5)] * 4
         nudged_and_dimmed = [(view(90, -60) * 0.7).astype(np.uint8)] * 4
         assert count(refocused + nudged_and_dimmed) == 0, path
+
+
+@pytest.mark.parametrize("fps", [10, 15, 25, 30])
+def test_a_sharp_view_counts_on_the_frame_that_ends_its_settling(fps):
+    frame, detector = draw_field(SPECIES[0], seed=1, width=1024, height=768), FieldDetector()
+    times_s = [0.004, *(number / fps for number in range(1, fps))]  # The first frame is late.
+    first_s = next(time_s for time_s in times_s if detector.is_new_field(frame, time_s))
+    assert first_s == pytest.approx(SETTLE_S)
 
 
 def test_nothing_counts_while_the_stage_moves_or_the_lamp_is_off():

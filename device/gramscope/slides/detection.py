@@ -10,7 +10,9 @@ from gramscope.slides.report import View
 from gramscope.slides.views import Fingerprint
 
 SETTLE_S = 0.2
-_ASSESS_EVERY_S = 0.09
+_ASSESS_EVERY_S = 0.1
+# At the usual rates a frame falls due just as an interval ends, and jitter must not cost a frame.
+_JITTER_S = 0.01
 _STILL_IMPROVING = 1.05
 _REMEMBERED_FIELDS = 100
 
@@ -19,6 +21,12 @@ class Recorded(NamedTuple):
     view: Fingerprint
     counted_on: str | None
     """The examination that counted it, if any did."""
+
+
+class _Look(NamedTuple):
+    rested_s: float
+    focus: float | None
+    """None if the view was not usable."""
 
 
 class FieldDetector:
@@ -32,9 +40,8 @@ class FieldDetector:
         self._resting: Fingerprint | None = None
         """The first frame since the stage last moved."""
         self._resting_since_s = 0.0
-        self._assessed_at_s: float | None = None
+        self._looks: deque[_Look] = deque(maxlen=2)
         self._is_repeat: bool | None = None
-        self._was_sharp = False
         self.current: Fingerprint | None = None
         self.view: View = "moving"
         self.focus = 0.0
@@ -44,15 +51,18 @@ class FieldDetector:
         self.current = seen = Fingerprint.of(frame)
         if self._resting is None or not seen.has_not_moved_from(self._resting):
             self._resting, self._resting_since_s = seen, time_s
-            self._assessed_at_s, self._is_repeat, self._was_sharp = None, None, False
-            self.view = "moving"
+            self._looks.clear()
+            self._is_repeat, self.view = None, "moving"
             return False
-        if self._assessed_at_s is not None and time_s - self._assessed_at_s < _ASSESS_EVERY_S:
+        rested_s = time_s - self._resting_since_s + _JITTER_S
+        # Counted from the stage's stop, one look falls on the very frame that ends the settling.
+        if self._looks and _interval(rested_s) == _interval(self._looks[-1].rested_s):
             return False
         quality = self._assess(frame)
         usable = quality.sharp and not quality.exposure_problem
-        steady = self._was_sharp and quality.focus <= _STILL_IMPROVING * self.focus
-        self._assessed_at_s, self._was_sharp, self.focus = time_s, usable, quality.focus
+        steady = self._has_stopped_improving(quality.focus, rested_s)
+        self._looks.append(_Look(rested_s, quality.focus if usable else None))
+        self.focus = quality.focus
         if not usable:
             unusable: View = "empty" if quality.empty else "blurred"
             self.view = "poor_exposure" if quality.exposure_problem else unusable
@@ -61,7 +71,7 @@ class FieldDetector:
         if self._is_repeat is None:
             self._is_repeat = any(seen.mostly_repeats(r.view) for r in reversed(self._recorded))
         self.view = "recorded" if self._is_repeat else "focusing"
-        return not self._is_repeat and steady and time_s - self._resting_since_s >= SETTLE_S
+        return not self._is_repeat and steady and rested_s >= SETTLE_S
 
     def was_counted_on(self, examination_id: str) -> bool:
         """Whether the latest frame shows a field that this examination already has."""
@@ -80,3 +90,14 @@ class FieldDetector:
         last = list(self._recorded)[-1:]
         self._recorded = deque(last, _REMEMBERED_FIELDS)
         self.remember()
+
+    def _has_stopped_improving(self, focus: float, rested_s: float) -> bool:
+        """Judged on a look that is old enough for a hand on the knob to show."""
+        for look in reversed(self._looks):
+            if look.focus is None or rested_s - look.rested_s >= _ASSESS_EVERY_S - _JITTER_S:
+                return look.focus is not None and focus <= _STILL_IMPROVING * look.focus
+        return False
+
+
+def _interval(rested_s: float) -> int:
+    return int(rested_s / _ASSESS_EVERY_S)
