@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from gramscope.records import Record
 
 _CROWDED_COVER = 0.6
-_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻−–", "0123456789---")
+_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻\N{MINUS SIGN}–", "0123456789---")
 
 
 def _parse_dilution(value: object) -> object:

@@ -133,7 +133,7 @@ def _vote(points: Doubles, normals: Doubles, size: tuple[int, int], smallest: fl
 def _fit_shape(points: Doubles, normals: Doubles, centre: Doubles, smallest: float) -> Rim | None:
     """The ellipse, of radius 1, whose larger copies the edges lie along.
 
-    Their normals are parallel to Q·(point − centre), which is linear in Q and in Q·centre.
+    Their normals are parallel to Q·(point - centre), which is linear in Q and in Q·centre.
     """
     (x, y), (nx, ny) = (points - centre).T, normals.T
     distance = np.maximum(np.hypot(x, y), 1)

@@ -46,6 +46,11 @@ class FlatDish:
         )
         return cls(np.asarray(picture, np.uint8), rim.scaled(1 / frame_scale))
 
+    @classmethod
+    def of_picture(cls, picture: Pixels) -> "FlatDish":
+        """A flat picture as its own photograph."""
+        return cls(picture, Rim(np.full(2, (len(picture) - 1) / 2), np.eye(2) * len(picture) / 2))
+
     @property
     def side_px(self) -> int:
         return len(self.picture)

@@ -12,7 +12,7 @@ from gramscope.reading.result import Outcome
 
 NO_DISH = "no Petri dish was found; photograph one whole dish from above"
 
-_MIN_FOCUS = 0.2
+_MIN_FOCUS = 0.175
 _DARKEST_HIGHLIGHT, _BURNT_LEVEL = 20, 253
 _AGAR_EDGE = 0.9
 _ENLARGEMENT = 1.25

@@ -11,6 +11,7 @@ from gramscope.plates.dish import Doubles
 from gramscope.plates.flattening import FlatDish
 
 TRAITS = ("size", "density", "yellowness", "greenness", "dome", "margin", "edge", "roughness")
+LEAST_SPREADS = (0.05, 0.05, 0.02, 0.02, 0.02, 0.02, 0.02, 0.05, 0.3)
 
 _REACHES = np.array([0.12, 0.3, 0.45, 0.6, 0.72, 0.82, 0.92, 1.02, 1.3])
 _ANGLES = np.arange(15) * 2 * np.pi / 15

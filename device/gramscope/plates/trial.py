@@ -7,7 +7,6 @@ import numpy as np
 from gramscope.bundle.manifest import Expected, PlateManifest
 from gramscope.images.decoding import decode_image
 from gramscope.plates.counter import ColonyCounter
-from gramscope.plates.dish import Rim
 from gramscope.plates.flattening import FlatDish
 from gramscope.plates.species import Species
 from gramscope.runtimes.interface import Session
@@ -26,9 +25,7 @@ class PlateTrial:
 
     def answer(self, name: str, image: bytes) -> Expected:
         """`image` is a flat dish's picture, encoded."""
-        picture = decode_image(image)
-        half = len(picture) / 2
-        sighting = self.reader.look(FlatDish(picture, Rim(np.full(2, half), np.eye(2) * half)))
+        sighting = self.reader.look(FlatDish.of_picture(decode_image(image)))
         return Expected(
             image=name,
             outcome="counted",

@@ -14,11 +14,16 @@ Strategy = Literal["scratch", "tuned-scratch", "fine-tuned", "fine-tuned-augment
 
 
 def train(
-    data: Annotated[Path, Argument(help="A folder of class folders, or a CSV file.")],
+    data: Annotated[
+        Path, Argument(help="Class folders, a CSV file, or a folder of plates with COCO boxes.")
+    ],
     out: Annotated[Path, Option(help="The run's folder. An unfinished run there is resumed.")],
     recipe: Annotated[
         str | None,
-        Option(help="compact (the default), ensemble1, ensemble2, deepbact or a TOML file."),
+        Option(
+            help="For slides compact (the default), ensemble1, ensemble2 or deepbact; "
+            "for plates, plates (the default) or issa; or a TOML file."
+        ),
     ] = None,
     teacher: Annotated[Path | None, Option(help="A run to distil into compact.")] = None,
     earlier: Annotated[
@@ -46,8 +51,10 @@ def train(
 ) -> None:
     """Train a model on labelled images."""
     # Deferred, so that --help needn't wait for PyTorch.
+    from gramscope_training.data.coco import coco_files
     from gramscope_training.learning.machines import start_accelerator
     from gramscope_training.networks.building import with_input_size
+    from gramscope_training.plates.job import PlateJob
     from gramscope_training.runs.folder import REPORT, read_run
     from gramscope_training.training import Job
 
@@ -55,7 +62,13 @@ def train(
     if earlier_run and not recipe:
         chosen = earlier_run.record.recipe.changed({"search_trials": 0})
     else:
-        chosen = load_recipe(recipe or "compact")
+        usual = "plates" if coco_files(data) else "compact"
+        chosen = load_recipe(recipe or usual, usual)
+    if not chosen.counts_colonies and (annotations := coco_files(data)):
+        raise GramscopeError(
+            f"{chosen.name} is for slides, and {annotations[0]} marks colonies on plates; "
+            "use --recipe plates or issa"
+        )
     if strategy and chosen.network != "fusion":
         raise GramscopeError("--strategy is for the ensembles; add --recipe ensemble1 or the like")
     if teacher_run:
@@ -73,7 +86,7 @@ def train(
         chosen.changed(STRATEGIES[strategy] if strategy else {}).changed(options)
     )
     accelerator = start_accelerator(precision)
-    job = Job(
+    job = (PlateJob if chosen.counts_colonies else Job)(
         data=data,
         out=out,
         recipe=chosen,
@@ -87,7 +100,7 @@ def train(
         overwrite=overwrite,
     )
     if run := job.run():
-        for side, metrics in run.record.metrics.items():
+        for side, metrics in (*run.record.metrics.items(), *run.record.plate_metrics.items()):
             console.print(f"{'Validation' if side == 'val' else 'Test'}: {metrics.score}")
         console.print(f"Report: {out / REPORT}\nNext: gramscope export {out} --out model.gsm")
     accelerator.end_training()

@@ -3,7 +3,6 @@
 import base64
 import io
 from collections.abc import Mapping
-from importlib.resources import files
 from typing import Any
 
 import jinja2
@@ -22,7 +21,7 @@ from gramscope_training.evaluation.metrics import Predictions
 from gramscope_training.runs.record import Epoch, RunRecord
 
 _MISTAKES_SHOWN = 12
-_CHART_STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+CHART_STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
 
 
 def render_report(
@@ -30,26 +29,37 @@ def render_report(
 ) -> str:
     """The details are of the test images if there are any, else of the validation images."""
     side: Side = "test" if "test" in predictions else "val"
-    with rc_context(_CHART_STYLE):
-        curves = _curves(record.history) if record.history else None
+    with rc_context(CHART_STYLE):
         roc, areas = _roc(predictions[side], record.labels)
-    template = (files(__package__) / "report.html.jinja").read_text("utf-8")
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters["percent"] = "{:.2%}".format
-    return environment.from_string(template).render(
-        run=record,
-        side_names={"val": "Validation", "test": "Test"},
+    return render(
+        "report.html.jinja",
+        record,
+        "Validation patches right, %",
         side=side,
         detail=record.metrics[side],
         inventory=printable(describe_dataset(dataset)),
-        curves=curves,
         roc=roc,
         areas=areas,
         mistakes=_worst_mistakes(predictions[side], dataset.patches(side), record.labels),
     )
 
 
-def _curves(history: list[Epoch]) -> str:
+def render(template: str, record: RunRecord, accuracy_title: str, **values: Any) -> str:
+    """One of this folder's templates, which all show a run and its learning curves."""
+    with rc_context(CHART_STYLE):
+        curves = _curves(record.history, accuracy_title) if record.history else None
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters["percent"] = "{:.2%}".format
+    return environment.get_template(template).render(
+        run=record, side_names={"val": "Validation", "test": "Test"}, curves=curves, **values
+    )
+
+
+def _curves(history: list[Epoch], accuracy_title: str) -> str:
     figure = Figure((9, 3), layout="constrained")
     loss, accuracy = figure.subplots(1, 2)
     numbers = [epoch.number for epoch in history]
@@ -58,7 +68,7 @@ def _curves(history: list[Epoch]) -> str:
     loss.set(xlabel="Epoch", ylabel="Loss")
     loss.legend()
     accuracy.plot(numbers, [100 * epoch.val_accuracy for epoch in history], ".-", color="C1")
-    accuracy.set(xlabel="Epoch", ylabel="Validation patches right, %")
+    accuracy.set(xlabel="Epoch", ylabel=accuracy_title)
     return _chart(figure)
 
 
@@ -88,7 +98,7 @@ def _worst_mistakes(
         Image.fromarray(~patches.stain(row)).save(picture, "JPEG", quality=88)
         mistakes.append(
             {
-                "picture": _embedded(picture, "jpeg"),
+                "picture": embedded(picture, "jpeg"),
                 "truth": labels[seen.targets[row]],
                 "called": labels[called[row]],
                 "file": printable(patches.frames[patches.frame_of[row]].path.name),
@@ -100,8 +110,8 @@ def _worst_mistakes(
 def _chart(figure: Figure) -> str:
     picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=130)
-    return _embedded(picture, "png")
+    return embedded(picture, "png")
 
 
-def _embedded(picture: io.BytesIO, kind: str) -> str:
+def embedded(picture: io.BytesIO, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(picture.getvalue()).decode()}"

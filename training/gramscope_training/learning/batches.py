@@ -1,6 +1,7 @@
 """An epoch's batches. Each depends only on its seed, so a resumed run repeats them exactly."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,30 +11,27 @@ from torch.utils.data import Dataset
 
 from gramscope.errors import GramscopeError
 from gramscope.reading.morphotypes import name_key
-from gramscope_training.learning.examples import Composer
 from gramscope_training.recipes.recipe import Recipe
 
 _HARD_CLASS_SHARE = 0.6
 
 
 class Batches(Dataset[list[Tensor]]):
-    """Each item is a whole batch: the fields of `Example`, stacked."""
+    """Each item is a whole batch: the fields of the examples that `draw` gives, stacked."""
 
     def __init__(
-        self, composer: Composer, class_odds: NDArray[np.float64], seed: Sequence[int], steps: int
+        self,
+        draw: Callable[[np.random.Generator], Sequence[Sequence[Any]]],
+        seed: Sequence[int],
+        steps: int,
     ) -> None:
-        self._composer, self._seed, self._steps = composer, seed, steps
-        targets = composer.patches.targets
-        self._cumulative_odds = np.cumsum((class_odds / np.bincount(targets))[targets])
+        self._draw, self._seed, self._steps = draw, seed, steps
 
     def __len__(self) -> int:
         return self._steps
 
     def __getitem__(self, step: int) -> list[Tensor]:
-        random = np.random.default_rng([*self._seed, step])
-        draws = random.random((self._composer.recipe.batch_size, 2)) * self._cumulative_odds[-1]
-        rows = np.searchsorted(self._cumulative_odds, draws).tolist()
-        examples = [self._composer.compose(row, other, random) for row, other in rows]
+        examples = self._draw(np.random.default_rng([*self._seed, step]))
         return [torch.from_numpy(np.stack(column)) for column in zip(*examples, strict=True)]
 
 

@@ -1,4 +1,4 @@
-"""Muon for `compact`, which trains from scratch in minutes with it; AdamW for the rest."""
+"""Muon for the plain networks, which train from scratch in minutes with it; AdamW for the rest."""
 
 import math
 from typing import Any
@@ -48,11 +48,13 @@ def _orthogonalised(matrix: Tensor) -> Tensor:
 def build_optimizer(network: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
     """Each group's `peak_lr` is what the schedule scales."""
     rate, decay = recipe.learning_rate, recipe.weight_decay
-    if recipe.network != "compact":
+    if recipe.backbones:
         everything = {"params": list(network.parameters()), "peak_lr": rate}
         return torch.optim.AdamW([everything], weight_decay=decay, fused=True)
-    kernels = [weight for weight in network.parameters() if weight.ndim == 4]
-    others = [weight for weight in network.parameters() if weight.ndim != 4]
+    kernels: list[Tensor] = []
+    others: list[Tensor] = []
+    for name, weight in network.named_parameters():
+        (kernels if weight.ndim == 4 and not name.startswith("head") else others).append(weight)
     return Muon(
         [
             {"params": kernels, "orthogonal": True, "peak_lr": rate, "weight_decay": decay},

@@ -12,7 +12,7 @@ from optuna.trial import TrialState
 from gramscope.errors import GramscopeError
 from gramscope_training.learning.loop import Trainer
 from gramscope_training.learning.machines import on_main
-from gramscope_training.networks.interface import PatchNetwork
+from gramscope_training.networks.interface import Exportable
 from gramscope_training.recipes.recipe import Recipe
 
 _DIVERGED_LOSS = 1e6
@@ -20,7 +20,7 @@ _DIVERGED_LOSS = 1e6
 
 def search(
     trainer: Trainer,
-    build: Callable[[Recipe], PatchNetwork],
+    build: Callable[[Recipe], Exportable],
     journal: Path,
     say: Callable[[str], None],
 ) -> Recipe:

@@ -10,7 +10,7 @@ from gramscope_training.recipes.recipe import Recipe
 
 def with_input_size(recipe: Recipe) -> Recipe:
     """Patches are cut at the largest backbone's size, and shrunk in the graph for the others."""
-    if recipe.network == "compact":
+    if not recipe.backbones:
         return recipe
     largest = max(native_side_px(name) for name in recipe.backbones)
     return recipe.changed({"geometry": {"input_side_px": recipe.geometry.input_side_px or largest}})

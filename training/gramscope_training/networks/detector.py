@@ -6,12 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from gramscope_training.networks.interface import Exportable
 from gramscope_training.networks.layer import Layer
 
 _PRIOR_LOGIT = -4.0
 
 
-class Detector(nn.Module):
+class Detector(Exportable):
     """Takes uint8 of shape (dishes, side, side, 3) to what `plates.centres.decode` reads."""
 
     def __init__(self) -> None:

@@ -35,6 +35,7 @@ class Stage:
     def __init__(self, dishes: Sequence[FlatDish], circles: Sequence[Doubles]) -> None:
         self._dishes, self._circles = dishes, circles
         self._cutouts = [_cut_out(*pair) for pair in zip(dishes, circles, strict=True)]
+        self._clutter = [_find_clutter(*pair) for pair in zip(dishes, circles, strict=True)]
         self._donors = [cutouts for cutouts in self._cutouts if cutouts]
         odds = np.array([len(each) + 10.0 for each in circles]) ** 0.4
         self._odds = odds / odds.sum()
@@ -55,8 +56,10 @@ class Stage:
         """A turned and scaled piece of a dish, with its colonies and the dish as circles."""
         dish, circles = self._dishes[index], self._circles[index]
         half = dish.side_px / 2
-        if len(circles) and random.random() < 0.6:
-            middle = circles[random.integers(len(circles)), :2] + random.uniform(-55, 55, 2)
+        choice = random.random()
+        spots = circles if choice < 0.55 else self._clutter[index] if choice < 0.75 else ()
+        if len(spots):
+            middle = spots[random.integers(len(spots))][:2] + random.uniform(-55, 55, 2)
         else:
             middle = half + half * 0.95 * random.random() ** 0.4 * _direction(random)
         scale = np.exp(random.triangular(-0.4, 0, 0.4))
@@ -79,6 +82,18 @@ class Stage:
 def _direction(random: Generator) -> Doubles:
     angle = random.uniform(0, 2 * np.pi)
     return np.array([np.cos(angle), np.sin(angle)])
+
+
+def _find_clutter(dish: FlatDish, circles: Doubles) -> Doubles:
+    """Spots on the dish's wall that aren't colonies: its stamps, ribs, drops and glints."""
+    half = dish.side_px // 2
+    wall = np.zeros(dish.picture.shape[:2], np.uint8)
+    cv2.circle(wall, (half, half), int(0.89 * half), 1, int(0.18 * half))
+    for x, y, radius in circles.astype(int).tolist():
+        cv2.circle(wall, (x, y), radius + 4, 0, -1)
+    grey = cv2.cvtColor(dish.network_input(), cv2.COLOR_RGB2GRAY)
+    spots = cv2.goodFeaturesToTrack(grey, 25, 0.05, 12, mask=wall, blockSize=5)
+    return np.zeros((0, 2)) if spots is None else np.asarray(spots[:, 0], float)
 
 
 def _cut_out(dish: FlatDish, circles: Doubles) -> list[_Cutout]:
@@ -109,11 +124,11 @@ def _plant(
         radius, centre = cutout.radius * own_scale, random.uniform(0, CROP_PX, 2)
         if len(circles) > planted and random.random() < 0.55:
             neighbour = circles[random.integers(planted, len(circles))]
-            gap = (neighbour[2] + radius) * random.uniform(0.45, 1)
+            gap = (neighbour[2] + radius) * random.triangular(0.4, 0.55, 1.1)
             centre = neighbour[:2] + gap * _direction(random)
         larger, smaller = np.maximum(circles[:, 2], radius), np.minimum(circles[:, 2], radius)
         hidden = np.hypot(*(circles[:, :2] - centre).T) < np.where(
-            larger > 3 * smaller, 0, np.maximum(0.85 * larger, 4)
+            larger > 3 * smaller, 0, np.maximum(0.8 * larger, 3.5)
         )
         if hidden.any() or np.hypot(*(centre - dish[:2])) > 0.94 * dish[2] or radius < 2:
             continue

@@ -13,7 +13,7 @@ _TAUGHT_RADII_PX = ((0, 14), (10, np.inf))
 _EXCUSED = 1.4
 """A grid may report colonies this many times outside its range of radii, or not."""
 _PEAK_SHARE = 0.22
-_PLACING_WEIGHT = 1.0
+_PLACING_WEIGHT = 0.15
 
 
 def encode(circles: Doubles, side_px: int) -> NDArray[np.float32]:
@@ -60,4 +60,4 @@ def detection_loss(outputs: Tensor, wanted: Tensor) -> Tensor:
     surprise = functional.binary_cross_entropy_with_logits(logits, scores, reduction="none")
     finding = surprise * (torch.sigmoid(logits) - scores).square() * wanted[:, 4]
     placing = (outputs[:, 1:].float() - wanted[:, 1:4]).abs().sum(1) * wanted[:, 5]
-    return (finding + 0.15 * _PLACING_WEIGHT * placing).sum() / len(outputs)
+    return (finding + _PLACING_WEIGHT * placing).sum() / len(outputs)

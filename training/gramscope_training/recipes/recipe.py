@@ -35,7 +35,7 @@ class Recipe(Record):
     model_config = ConfigDict(extra="forbid")
 
     name: str
-    network: Literal["compact", "fusion", "svm"]
+    network: Literal["compact", "fusion", "svm", "detector", "knn"]
     backbones: list[str] = Field([], max_length=8)
     pretrained: bool = True
     geometry: Geometry = Geometry()
@@ -59,12 +59,23 @@ class Recipe(Record):
     max_components: int = Field(64, ge=2, le=1024)
     max_fitted_patches: int = Field(3000, ge=16)
     export_patches: int = Field(800, ge=16)
+    dish_px: int = Field(768, ge=256, le=2048, multiple_of=32)
+    threshold: float = Field(0.45, gt=0, lt=1)
+    selector: Literal["issa", "ssa", "pso"] = "issa"
+    population: int = Field(10, ge=2, le=1000)
+    iterations: int = Field(100, ge=1, le=10_000)
+    neighbours: int = Field(5, ge=1, le=100)
+
+    @property
+    def counts_colonies(self) -> bool:
+        return self.network in ("detector", "knn")
 
     @model_validator(mode="after")
     def _consistent(self) -> "Recipe":
-        if self.network == "compact" and self.backbones:
-            raise ValueError("compact takes no backbones; choose a recipe such as ensemble1")
-        if self.network != "compact" and not self.backbones:
+        takes_backbones = self.network in ("fusion", "svm")
+        if self.backbones and not takes_backbones:
+            raise ValueError(f"{self.network} takes no backbones; choose ensemble1 or the like")
+        if takes_backbones and not self.backbones:
             raise ValueError("name at least one backbone")
         if self.network != "compact" and self.augmentation == "smear":
             raise ValueError("only compact takes the smear augmentation; choose paper or none")
@@ -72,6 +83,8 @@ class Recipe(Record):
             raise ValueError("frozen backbones must be pretrained, or their features are random")
         if self.network == "svm" and self.search_trials:
             raise ValueError("an SVM searches its own grid; leave out --search")
+        if self.network == "knn" and self.search_trials:
+            raise ValueError("issa searches for its own features; leave out --search")
         return self
 
     def changed(self, changes: Mapping[str, Any]) -> "Recipe":
@@ -85,7 +98,7 @@ def built_in_names() -> list[str]:
     return sorted(name.removesuffix(".toml") for name in names if name.endswith(".toml"))
 
 
-def load_recipe(name: str) -> Recipe:
+def load_recipe(name: str, usual_base: str = "compact") -> Recipe:
     """A built-in recipe, or a TOML file whose `base` names the built-in one that it changes."""
     if name.casefold() in built_in_names():
         return _checked(_built_in(name.casefold()), name)
@@ -95,7 +108,7 @@ def load_recipe(name: str) -> Recipe:
             f"there is no recipe {name!r}; give a TOML file or one of {', '.join(built_in_names())}"
         )
     settings = read_toml(path)
-    base = str(settings.pop("base", "ensemble1" if "backbones" in settings else "compact"))
+    base = str(settings.pop("base", "ensemble1" if "backbones" in settings else usual_base))
     if base.casefold() not in built_in_names():
         raise GramscopeError(f"{path}: base must be one of {', '.join(built_in_names())}")
     return _checked(_merged(_built_in(base.casefold()), {"name": path.stem, **settings}), name)

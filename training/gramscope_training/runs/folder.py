@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import safetensors.torch
 from pydantic import ValidationError
@@ -10,7 +11,9 @@ from gramscope.errors import GramscopeError
 from gramscope.records import Versioned, explain
 from gramscope.storage import write_atomically
 from gramscope_training.networks.building import build_network
-from gramscope_training.networks.interface import PatchNetwork
+from gramscope_training.networks.detector import Detector
+from gramscope_training.networks.interface import Exportable, PatchNetwork
+from gramscope_training.networks.neighbours import Neighbours
 from gramscope_training.runs.record import FORMAT_VERSION, Plan, RunRecord
 
 RECORD = "run.json"
@@ -21,6 +24,8 @@ CHECKPOINT = "checkpoint.pt"
 SEARCH = "search.log"
 COMPARED_BUNDLE = "compared.gsm"
 
+Network = TypeVar("Network", bound=Exportable)
+
 
 @dataclass(frozen=True)
 class Run:
@@ -30,7 +35,16 @@ class Run:
     def network(self) -> PatchNetwork:
         record = self.record
         shape = record.svm.shape if record.svm else None
-        network = build_network(record.recipe, len(record.labels), None, shape)
+        return self._restored(build_network(record.recipe, len(record.labels), None, shape))
+
+    def plate_network(self) -> Exportable:
+        record = self.record
+        if record.selection is None:
+            return self._restored(Detector())
+        shape = record.selection.examples, len(record.labels), record.recipe.neighbours
+        return self._restored(Neighbours(*shape))
+
+    def _restored(self, network: Network) -> Network:
         try:
             network.load_state_dict(safetensors.torch.load((self.folder / WEIGHTS).read_bytes()))
         except (OSError, RuntimeError, safetensors.SafetensorError) as error:
@@ -73,7 +87,7 @@ def claim(folder: Path, plan: Plan, *, overwrite: bool) -> bool:
     return False
 
 
-def finish(folder: Path, record: RunRecord, network: PatchNetwork, report: str) -> None:
+def finish(folder: Path, record: RunRecord, network: Exportable, report: str) -> None:
     tensors = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
     write_atomically(folder / WEIGHTS, safetensors.torch.save(tensors))
     write_atomically(folder / REPORT, report.encode())

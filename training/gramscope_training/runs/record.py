@@ -13,6 +13,7 @@ from gramscope_training.data.dataset import Frame
 from gramscope_training.data.samples import Side
 from gramscope_training.evaluation.metrics import Metrics
 from gramscope_training.networks.svm import SvmShape
+from gramscope_training.plates.scoring import PlateMetrics
 from gramscope_training.recipes.recipe import Recipe
 
 FORMAT_VERSION = 1
@@ -25,13 +26,13 @@ class Image(Record):
     slide: str | None
     side: Side
     um_per_pixel: float | None
+    marks: str | None = Field(None, description="A hash of a plate's boxes and their labels")
 
     @classmethod
     def of(cls, frame: Frame, root: Path) -> "Image":
-        inside = frame.path.is_relative_to(root)
         return cls(
             id=frame.image.id,
-            path=encode_path(frame.path.relative_to(root) if inside else frame.path.absolute()),
+            path=relative_path(frame.path, root),
             label=frame.label,
             slide=frame.slide,
             side=frame.side,
@@ -60,6 +61,12 @@ class SvmFit(Record):
     chosen: str
     grid: list[Tried]
     ablation: list[Tried]
+
+
+class Selection(Record):
+    features: list[str]
+    curve: list[float] = Field(description="The best fitness after each iteration")
+    examples: int
 
 
 class Plan(Record):
@@ -93,12 +100,18 @@ class RunRecord(Plan):
     duration_s: float
     history: list[Epoch] = []
     svm: SvmFit | None = None
-    metrics: dict[Side, Metrics]
+    selection: Selection | None = None
+    metrics: dict[Side, Metrics] = {}
+    plate_metrics: dict[Side, PlateMetrics] = {}
 
 
 def slide_id(label: str, slide: str) -> str:
     """Slide names may be specimen numbers, so bundles hold only this hash."""
     return hashlib.sha256(f"{name_key(label)}/{slide}".encode()).hexdigest()[:16]
+
+
+def relative_path(path: Path, root: Path) -> str:
+    return encode_path(path.relative_to(root) if path.is_relative_to(root) else path.absolute())
 
 
 def encode_path(path: Path) -> str:

@@ -1,0 +1,37 @@
+"""Counts plates with a network that is still in PyTorch, through the device's own code."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from gramscope.plates.counter import ColonyCounter
+from gramscope.plates.counts import Plating
+from gramscope.runtimes.interface import Outputs
+from gramscope_training.plates.dataset import Plate
+from gramscope_training.plates.scoring import Counted
+
+
+@dataclass
+class TorchSession:
+    network: nn.Module
+    batch_size: int = 1
+
+    @torch.no_grad()
+    def run(self, stain: NDArray[Any]) -> Outputs:
+        outputs = self.network.cpu().eval()(torch.from_numpy(stain))
+        return Outputs(*(output.numpy() for output in outputs))
+
+
+def count_plates(counter: ColonyCounter, plates: Iterable[Plate]) -> list[Counted]:
+    return [
+        Counted(
+            plate.boxes,
+            plate.marked.labels,
+            counter.interpret(plate.dish, counter.look(plate.dish), Plating())[0],
+        )
+        for plate in plates
+    ]
