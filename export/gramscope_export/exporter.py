@@ -1,39 +1,32 @@
-"""Turns a run into a bundle: makes each variant, fits its thresholds and gates it."""
+"""Turns a run on slides into a bundle: makes each variant, fits its thresholds and gates it."""
 
-import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from datetime import datetime, timezone
-from importlib.metadata import version
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from gramscope import storage
 from gramscope.bundle.archive import write_bundle
-from gramscope.bundle.manifest import Manifest, Provenance, Score, Variant, VariantName
+from gramscope.bundle.manifest import Manifest, Score, Variant, VariantName
 from gramscope.commands.terminal import with_progress
-from gramscope.errors import GramscopeError
 from gramscope.images.finding import printable
 from gramscope.reading.calls import Caller
 from gramscope.reading.familiarity import Floats
 from gramscope.reading.morphotypes import Morphotype, look_up
 from gramscope.reading.reader import Reader, Scanner
 from gramscope.reading.thresholds import Thresholds
-from gramscope.runtimes.interface import Network
 from gramscope.runtimes.onnx_runtime import OnnxRuntimeSession
 from gramscope.runtimes.selection import usable_cores
 from gramscope_export import self_test_cases
+from gramscope_export.bundling import Exported, gate_variants, open_session, provenance_of
 from gramscope_export.fitting import fit_quality, fit_temperature, loosened, validation_predictions
 from gramscope_export.gate import Showing, find_fault
 from gramscope_export.graph import Whitened, to_onnx, with_whitening
 from gramscope_export.probes import Probe, Sighting, choose_probes
 from gramscope_export.strangeness import fit_strangeness
-from gramscope_export.variants import candidates
 from gramscope_training.data.dataset import Dataset
 from gramscope_training.evaluation.metrics import Predictions, measure
 from gramscope_training.learning.prediction import predict
@@ -42,7 +35,6 @@ from gramscope_training.runs.folder import Run
 _CALIBRATION_PATCHES = 96
 _NUDGES = (1, 1.03, 1.06, 1.1, 0.97)
 """Some frame always lies on a threshold, where rounding alone would decide the gate."""
-_SOFTWARE = ("gramscope", "torch", "onnx")
 
 
 class _Fitted(NamedTuple):
@@ -50,12 +42,6 @@ class _Fitted(NamedTuple):
     reader: Reader
     showing: Showing
     whitening: Floats
-
-
-class Exported(NamedTuple):
-    manifest: Manifest
-    fp32: torch.nn.Module | None
-    """That variant in PyTorch, if the bundle holds it."""
 
 
 @dataclass
@@ -79,8 +65,6 @@ class Exporter:
 
     def write(self, path: Path, wanted: Sequence[VariantName], note: str) -> Exported:
         passed, left_out = self._gate(wanted)
-        if not passed:
-            raise GramscopeError("no variant passed the gate; add --variant fp32")
         images = self_test_cases.draw_images(self._probes)
         files: dict[str, bytes] = {}
         variants = {}
@@ -107,15 +91,7 @@ class Exporter:
             quality=reader.limits,
             variants=variants,
             left_out=left_out,
-            provenance=Provenance(
-                exported_at=datetime.now(timezone.utc).replace(microsecond=0),
-                recipe=record.recipe.name,
-                starting_weights=record.starting_weights,
-                seed=record.seed,
-                software={name: version(name) for name in _SOFTWARE},
-                trained_on=record.trained_on,
-                trained_slides=record.trained_slides,
-            ),
+            provenance=provenance_of(record),
         )
         write_bundle(path, manifest, files)
         fp32 = passed.get("fp32")
@@ -130,28 +106,15 @@ class Exporter:
         training = self.dataset.patches("train")
         rows = np.random.default_rng(0).permutation(len(training))[:_CALIBRATION_PATCHES]
         calibration = [training.stain(row) for row in rows]
-        passed: dict[VariantName, _Fitted] = {}
-        left_out: dict[VariantName, str] = {}
-        reference = None
-        order: list[VariantName] = ["fp32", *wanted]
-        untried = {name: candidates(name, model, calibration) for name in order}
-        firsts = self._fit({name: next(graphs) for name, graphs in untried.items()})
-        for name, first in firsts.items():
-            others = (self._fit({name: graph})[name] for graph in untried[name])
-            for fitted in chain(first, chain.from_iterable(others)):
-                if not (fault := find_fault(fitted.showing, trained, reference)):
-                    break
-            if name == "fp32":
-                if fault:
-                    raise GramscopeError(f"this network doesn't survive export to ONNX: {fault}")
-                reference = fitted.showing
-            if fault:
-                left_out[name] = fault
-                self.say(f"{name} is left out: {fault}.")
-            elif name in wanted:
-                passed[name] = fitted
-                self.say(f"{name} passes: {fitted.showing.score}")
-        return passed, left_out
+        return gate_variants(
+            wanted,
+            model,
+            calibration,
+            fit=self._fit,
+            find_fault=lambda each, fp32: find_fault(each.showing, trained, fp32 and fp32.showing),
+            describe=lambda each: str(each.showing.score),
+            say=self.say,
+        )
 
     def _trained_score(self) -> Score:
         """In full precision, and on the very frames that the variants are gated on."""
@@ -208,7 +171,4 @@ class Exporter:
             yield _Fitted(graph, reader, Showing(self._score(validation), readings), whitening)
 
     def _open(self, name: VariantName, graph: bytes) -> OnnxRuntimeSession:
-        digest, quantized = hashlib.sha256(graph).hexdigest(), name.startswith("int8")
-        return OnnxRuntimeSession(
-            Network(graph, digest, quantized, self._geometry, usable_cores(), storage.cache_dir())
-        )
+        return open_session(name, graph, self._geometry)

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gramscope.bundle.manifest import Score
+from gramscope.bundle.manifest import PlateScore, Score
 from gramscope.reading.morphotypes import is_background
 from gramscope.reading.result import Result
 from gramscope_export.probes import Probe
 
 MAX_LOSS_POINTS = 0.5
+_BORDERLINE_COLONIES = 2
 
 
 class Showing(NamedTuple):
@@ -39,6 +40,19 @@ def find_fault(showing: Showing, trained: Score, fp32: Showing | None) -> str | 
                 f"it reads {subject} as {result.label or result.outcome}, "
                 f"where FP32 gives {reference.label or reference.outcome}"
             )
+    return None
+
+
+def find_plate_fault(score: PlateScore, trained: PlateScore) -> str | None:
+    """As `find_fault`, for a variant that counts colonies."""
+    loss = 100 * (trained.f_score - score.f_score)
+    extra_errors = score.spurious - score.found - (trained.spurious - trained.found)
+    # Some colony always lies on the threshold, and on a few plates it alone is half a point.
+    if loss > MAX_LOSS_POINTS and extra_errors > _BORDERLINE_COLONIES:
+        return f"it loses {loss:.1f} points of F1, over the limit of {MAX_LOSS_POINTS}"
+    misnamed = score.named_wrong - trained.named_wrong
+    if misnamed > max(_BORDERLINE_COLONIES, score.colonies * MAX_LOSS_POINTS / 100):
+        return f"it names {misnamed} more colonies wrongly than the trained network"
     return None
 
 

@@ -7,6 +7,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from gramscope.plates.geometry import PlateGeometry
 from gramscope.reading.familiarity import Floats
 from gramscope.reading.geometry import Geometry
 from gramscope.runtimes.interface import INPUT_NAME, OUTPUT_NAMES
@@ -16,10 +17,19 @@ _OPSET = 18
 _UNWHITENED = "unwhitened"
 
 
-def to_onnx(network: nn.Module, geometry: Geometry) -> onnx.ModelProto:
-    """The number of patches is free, and so is their size unless the geometry fixes it."""
+def _example(geometry: Geometry | PlateGeometry) -> tuple[Tensor, dict[int, str]]:
+    """An input, and the axes along which others may differ from it."""
+    shape = geometry.usual_input_shape
+    if isinstance(geometry, PlateGeometry):
+        if geometry.finder == "network":
+            return torch.zeros(1, *shape, dtype=torch.uint8), {}
+        return torch.zeros(2, *shape), {0: "colonies"}
     free = {0: "patches"} if geometry.input_side_px else {0: "patches", 1: "height", 2: "width"}
-    example = torch.zeros(2, *geometry.usual_input_shape, dtype=torch.uint8)
+    return torch.zeros(2, *shape, dtype=torch.uint8), free
+
+
+def to_onnx(network: nn.Module, geometry: Geometry | PlateGeometry) -> onnx.ModelProto:
+    example, free = _example(geometry)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)

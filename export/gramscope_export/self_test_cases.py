@@ -25,7 +25,7 @@ def draw_images(probes: ProbeSet) -> dict[str, bytes]:
     frames = [probes.middle(probes.draw(list(plain.values())[index]), side) for index in spread]
     frames += [spoil(frames[0]) for spoil in SPOILERS[:2]]
     frames.append(np.full_like(frames[0], 200))
-    return {f"self-test/{number}.jpg": _encode(frame) for number, frame in enumerate(frames, 1)}
+    return {f"self-test/{number}.jpg": encode_jpeg(frame) for number, frame in enumerate(frames, 1)}
 
 
 def expectations(reader: Reader, images: Mapping[str, bytes]) -> list[Expected]:
@@ -48,7 +48,7 @@ def _is_clear(reader: Reader, image: bytes) -> bool:
     return len(calls) == 1
 
 
-def _encode(frame: Pixels) -> bytes:
+def encode_jpeg(frame: Pixels) -> bytes:
     buffer = io.BytesIO()
     Image.fromarray(frame).save(buffer, "JPEG", quality=85)
     return buffer.getvalue()

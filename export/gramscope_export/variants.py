@@ -17,7 +17,7 @@ from gramscope.bundle.manifest import VariantName
 from gramscope.images.decoding import Pixels
 from gramscope.runtimes.interface import INPUT_NAME
 
-_BETWEEN_CONVOLUTIONS = ("Add", "Concat", "MaxPool", "AveragePool", "Relu", "Clip")
+_BETWEEN_CONVOLUTIONS = ("Add", "Concat", "MaxPool", "AveragePool", "Resize", "Relu", "Clip")
 
 
 def candidates(
@@ -101,6 +101,9 @@ def _to_int8(
 ) -> bytes:
     trunk = _trunk(model)
     chosen = _convolutions_and_links(_without_depthwise_backbones(trunk) or trunk)
+    # A detector's last convolutions give scores and distances, which can't share one scale.
+    flattened = {node.input[0] for node in model.graph.node if node.op_type == "Reshape"}
+    chosen = [n for n in chosen if n.op_type != "Conv" or n.output[0] not in flattened]
     options: dict[str, Any] = {"CalibMovingAverage": mean_range, "CalibMovingAverageConstant": 0.05}
     first = next(node for node in trunk if node.op_type == "Conv")
     takes_stain = all(node.op_type in ("Cast", "Transpose") for node in trunk[: trunk.index(first)])

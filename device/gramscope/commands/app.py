@@ -34,6 +34,11 @@ _COMMANDS = {
         "Measure a bundle on labelled images.",
         "train",
     ),
+    "swarms": _Entry(
+        "gramscope_training.commands.swarms:swarms",
+        "Compare ways to select a colony's features.",
+        "train",
+    ),
     "data": _Entry("gramscope_training.commands.data:app", "Download public data sets."),
     "classify": _Entry("gramscope.commands.classify:classify", "Classify image files or folders."),
     "run": _Entry("gramscope.commands.run:run", "Classify a source's fields and publish them."),

@@ -3,12 +3,13 @@
 import csv
 import hashlib
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from pydantic import ValidationError
 
 from gramscope.commands.options import ModelPath, RuntimeName, UmPerPixel, VariantOption
 from gramscope.commands.terminal import err, out, with_progress
@@ -16,26 +17,45 @@ from gramscope.errors import GramscopeError
 from gramscope.images.decoding import read_image
 from gramscope.images.finding import find_images, printable
 from gramscope.model import Model, load
+from gramscope.plates.counts import Plating
+from gramscope.plates.rows import COLONY_COLUMNS, colony_rows
 from gramscope.reading.result import Result
+from gramscope.records import explain
 from gramscope.storage import atomic_write
 
 _CSV_COLUMNS = ("source", "outcome", "label", "confidence", "morphotype", "focus", "detail")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_STYLES = {"identified": "green", "mixed": "cyan", "error": "red", "blank": "dim"}
+_STYLES = {
+    "identified": "green",
+    "counted": "green",
+    "mixed": "cyan",
+    "error": "red",
+    "blank": "dim",
+}
+
+
+def _plate(help: str) -> Any:
+    return typer.Option(help=help, rich_help_panel="Plates")
 
 
 def classify(
     model_path: ModelPath,
     paths: Annotated[list[Path], typer.Argument(help="Image files or folders.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON line an image.")] = False,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print a CSV row an image.")] = False,
+    as_csv: Annotated[
+        bool, typer.Option("--csv", help="Print a CSV row an image, or a colony.")
+    ] = False,
     overlay: Annotated[
-        Path | None, typer.Option(help="Write each image here with its patch calls drawn on.")
+        Path | None, typer.Option(help="Write each image here with its findings drawn on.")
     ] = None,
     slide: Annotated[
         bool, typer.Option("--slide", help="Report on each folder as one slide.")
     ] = False,
     um_per_pixel: UmPerPixel = None,
+    dish_mm: Annotated[float | None, _plate("The dish's diameter; 90 by default.")] = None,
+    dilution: Annotated[str | None, _plate("Such as 1:1000 or 1e-3, for CFU/mL.")] = None,
+    volume_ml: Annotated[float | None, _plate("The volume plated, for CFU/mL.")] = None,
+    countable: Annotated[str | None, _plate("The countable range; 30-300 by default.")] = None,
     runtime: RuntimeName = "auto",
     variant: VariantOption = None,
 ) -> None:
@@ -47,9 +67,18 @@ def classify(
     files_of = [_list_files(path, overlay) for path in paths]
     files = [file for each in files_of for file in each]
     model = load(model_path, runtime=runtime, variant=variant)
+    given = {
+        "dish_mm": dish_mm,
+        "dilution": dilution,
+        "volume_ml": volume_ml,
+        "countable": countable,
+    }
+    plating = _plating({key: value for key, value in given.items() if value is not None}, model)
+    if slide and model.counts_colonies:
+        raise GramscopeError("each plate is a report of its own; leave out --slide")
     if model.note:
         err.print(model.note, style="yellow")
-    results = model.classify_files(files, um_per_pixel=um_per_pixel)
+    results = model.classify_files(files, um_per_pixel=um_per_pixel, plating=plating)
     if overlay:
         results = _with_overlays(results, files, overlay)
     results = with_progress(results, "Classifying", len(files))
@@ -58,11 +87,27 @@ def classify(
         results = _print_slides(results, slides, model, as_json)
     elif as_json:
         results = _print_json(results)
+    elif as_csv and model.counts_colonies:
+        results = _print_csv(results, COLONY_COLUMNS, colony_rows)
+    elif as_csv:
+        results = _print_csv(results, _CSV_COLUMNS, _field_rows)
     else:
-        results = _print_csv(results) if as_csv else _print_table(results, files)
+        results = _print_table(results, files)
     if failures := sum(result.outcome == "error" for result in results):
         err.print(f"{failures} of {len(files)} files could not be classified.", style="red")
         raise typer.Exit(1)
+
+
+def _plating(options: dict[str, object], model: Model) -> Plating | None:
+    if not options:
+        return None
+    if not model.counts_colonies:
+        option = min(options).replace("_", "-")
+        raise GramscopeError(f"--{option} is for plates, and this model reads slides")
+    try:
+        return Plating.model_validate(options)
+    except ValidationError as error:
+        raise GramscopeError(explain(error).replace("Value error, ", "")) from None
 
 
 def _list_files(path: Path, overlay: Path | None) -> list[Path]:
@@ -121,16 +166,25 @@ def _print_slides(
         yield from fields
 
 
-def _print_csv(results: Iterable[Result]) -> Iterator[Result]:
+def _field_rows(result: Result) -> list[list[object]]:
+    return [[*(getattr(result, column) for column in _CSV_COLUMNS[:-1]), _detail(result)]]
+
+
+def _print_csv(
+    results: Iterable[Result],
+    columns: Iterable[str],
+    rows_of: Callable[[Result], list[list[object]]],
+) -> Iterator[Result]:
     def write(cells: Iterable[object]) -> None:
         # The apostrophe keeps a spreadsheet from running a file or class name as a formula.
         csv.writer(sys.stdout, lineterminator="\n").writerow(
             f"'{cell}" if str(cell).startswith(_FORMULA_STARTS) else cell for cell in cells
         )
 
-    write(_CSV_COLUMNS)
+    write(columns)
     for result in results:
-        write([*(getattr(result, column) for column in _CSV_COLUMNS[:-1]), _detail(result)])
+        for row in rows_of(result):
+            write(row)
         yield result
 
 
@@ -151,6 +205,8 @@ def _print_table(results: Iterable[Result], files: list[Path]) -> Iterator[Resul
 
 
 def _detail(result: Result) -> str:
+    if result.plate:
+        return str(result.plate)
     if result.outcome == "mixed":
         return " + ".join(f"{found.label} {found.share:.0%}" for found in result.organisms)
     if result.candidates:

@@ -48,7 +48,8 @@ class ColonyCounter:
         circles = decode(outputs, dish.side_px, self.geometry.threshold)[0]
         circles = circles[np.hypot(*(circles[:, :2] / dish.side_px - 0.5).T) < 0.5]
         probabilities = self.species.probabilities(measure_traits(dish, circles))
-        return Sighting(circles, probabilities, outputs[0].reshape(_DIGEST_BANDS, -1).max(1))
+        digest = np.append(outputs[0].reshape(_DIGEST_BANDS, -1).max(1), outputs[0].mean())
+        return Sighting(circles, probabilities, digest)
 
     def read(self, photograph: Photograph, source: str, plating: Plating) -> Result:
         width, height, dish, focus, refusal = photograph

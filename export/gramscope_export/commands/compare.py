@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument
 
 from gramscope.commands.terminal import err, out, print_table
+from gramscope.errors import GramscopeError
 from gramscope_export.exporter import Exporter
 from gramscope_training.evaluation.comparison import Row, compare_bundles, shared_samples
 from gramscope_training.runs.folder import COMPARED_BUNDLE, Run, read_run
@@ -22,6 +23,8 @@ def compare(
 ) -> None:
     """Compare runs on the images that all of them held out, each as a CPU bundle."""
     runs = [read_run(folder) for folder in folders]
+    if any(run.record.recipe.counts_colonies for run in runs):
+        raise GramscopeError("compare is for slides; export each run on plates and evaluate it")
     side, samples = shared_samples(runs)
     rows = compare_bundles(runs, [_bundle(run) for run in runs], samples)
     caveat = "" if all(row.figures.unseen_slides for row in rows) else " (not on unseen slides)"

@@ -37,8 +37,9 @@ def export(
     # Deferred, so that --help needn't wait for PyTorch.
     from gramscope_export.engine import build_engine, require_engine_builder
     from gramscope_export.exporter import Exporter
+    from gramscope_export.plate_exporter import PlateExporter
     from gramscope_training.runs.folder import read_run
-    from gramscope_training.runs.images import reopen_dataset
+    from gramscope_training.runs.images import reopen_dataset, reopen_plates
 
     asked = [name.lower() for name in variant or _VARIANTS]
     if unknown := set(asked).difference(_VARIANTS):
@@ -52,17 +53,25 @@ def export(
         asked.append("fp32")  # The engine stands in for this variant.
     additions = _read_morphotypes(morphotypes) if morphotypes else {}
     run = read_run(run_folder)
-    dataset = reopen_dataset(run.record, ("train", "val"), data)
-    for line in dataset.notes:
+    exporter: Exporter | PlateExporter
+    if run.record.recipe.counts_colonies:
+        exporter = PlateExporter(run, reopen_plates(run.record, data), console.print)
+    else:
+        dataset = reopen_dataset(run.record, ("train", "val"), data)
+        exporter = Exporter(run, dataset, additions, console.print)
+    for line in exporter.dataset.notes:
         console.print(line)
-    exporter = Exporter(run, dataset, additions, console.print)
     manifest, fp32 = exporter.write(out, [name for name in _VARIANTS if name in asked], note)
-    if unlisted := [
-        x for x in manifest.labels if x not in manifest.morphotypes and not is_background(x)
-    ]:
+    if manifest.kind == "slides" and (
+        unlisted := [
+            x for x in manifest.labels if x not in manifest.morphotypes and not is_background(x)
+        ]
+    ):
         console.print(f"No Gram reaction is known for {', '.join(unlisted)}; see --morphotypes.")
     console.print(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB).")
     if engine and fp32:
+        if manifest.kind == "plates" and manifest.geometry.finder == "contours":
+            raise GramscopeError("issa has no network worth an engine; leave out --engine")
         built = build_engine(fp32, read_bundle(out), storage.cache_dir())
         console.print(f"Built {built}.")
 

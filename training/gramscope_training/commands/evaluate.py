@@ -2,16 +2,21 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
 
 from gramscope.commands.options import ModelPath, RuntimeName, UmPerPixel, VariantOption
 from gramscope.commands.terminal import err, out, print_table
-from gramscope.model import load
+from gramscope.errors import GramscopeError
+from gramscope.model import SlideModel, load
 from gramscope.reading.result import Outcome
-from gramscope_training.data.samples import list_samples
+from gramscope_training.data.coco import MarkedPlate, coco_files, list_plates
+from gramscope_training.data.samples import Sample, list_samples
 from gramscope_training.evaluation.bundles import Evaluation, read_samples, summarise
+from gramscope_training.plates.evaluation import PlateEvaluation, evaluate_plates
+
+Image = TypeVar("Image", Sample, MarkedPlate)
 
 
 def evaluate(
@@ -23,16 +28,23 @@ def evaluate(
     variant: VariantOption = None,
 ) -> None:
     """Measure a bundle on labelled images. Exits with 1 if any file could not be read."""
-    listing = list_samples(data)
-    samples, notes = listing.samples, listing.notes
-    if tests := [sample for sample in samples if sample.side == "test"]:
-        samples, notes = tests, [*notes, "Using only the test folder."]
     model = load(model_path, runtime=runtime, variant=variant)
-    evaluation = summarise(model, read_samples(model, samples, um_per_pixel))
+    evaluation: Evaluation | PlateEvaluation
+    if isinstance(model, SlideModel):
+        if coco_files(data):
+            raise GramscopeError(f"{data} holds plates, and this model reads slides")
+        listing = list_samples(data)
+        samples, notes = _tests_if_any(listing.samples, listing.notes)
+        evaluation = summarise(model, read_samples(model, samples, um_per_pixel))
+    else:
+        plates, notes = _tests_if_any(*list_plates(data)[1:])
+        evaluation = evaluate_plates(model, plates)
     for line in filter(None, [model.note, *notes]):
         err.print(line, style="yellow")
     if as_json:
         typer.echo(evaluation.model_dump_json())
+    elif isinstance(evaluation, PlateEvaluation):
+        _print_plates(evaluation)
     else:
         _print(evaluation)
     for path, cause in evaluation.errors.items():
@@ -40,16 +52,41 @@ def evaluate(
     raise typer.Exit(1 if evaluation.errors else 0)
 
 
+def _tests_if_any(images: list[Image], notes: list[str]) -> tuple[list[Image], list[str]]:
+    tests = [image for image in images if image.side == "test"]
+    return (tests, [*notes, "Using only the test folder."]) if tests else (images, notes)
+
+
+def _warn_if_trained_on(images: int) -> None:
+    if images:
+        out.print(f"The model was trained or tuned on {images} of these images.", style="yellow")
+
+
+def _print_plates(figures: PlateEvaluation) -> None:
+    out.print(f"{figures.variant} on {figures.runtime}: {figures.score}", style="bold")
+    _warn_if_trained_on(figures.trained_on)
+    out.print(
+        f"Precision {figures.precision:.1%}, recall {figures.recall:.1%}, "
+        f"median count error {figures.median_count_error:.1%}\n"
+    )
+    if figures.species:
+        print_table(
+            ["Species", "Plates", "Found", "Named rightly", "Wrongly", "Recall"],
+            (
+                [s.label, s.plates, s.found, s.right, s.wrong, f"{s.recall:.1%}"]
+                for s in figures.species
+            ),
+        )
+    for path, reason in figures.refused.items():
+        out.print(f"Not counted: {path}: {reason}.", style="yellow")
+
+
 def _print(figures: Evaluation) -> None:
     caveat = "on unseen slides" if figures.unseen_slides else "not on unseen slides"
     out.print(
         f"Top-1 before abstention, {figures.variant} on {figures.runtime} ({caveat})", style="bold"
     )
-    if figures.trained_on:
-        out.print(
-            f"The model was trained or tuned on {figures.trained_on} of these images.",
-            style="yellow",
-        )
+    _warn_if_trained_on(figures.trained_on)
     out.print(
         f"Patches  {figures.patches}\nFrames   {figures.frames}\n"
         f"Macro precision {figures.macro_precision:.2%}, recall {figures.macro_recall:.2%}, "

@@ -12,7 +12,7 @@ from gramscope.errors import GramscopeError, ImageError
 from gramscope.images.decoding import read_image
 from gramscope.images.finding import printable
 from gramscope.images.scale import read_scale
-from gramscope.model import Model
+from gramscope.model import Model, SlideModel
 from gramscope.reading.morphotypes import class_key, name_key
 from gramscope.reading.result import Outcome, Result
 from gramscope_training.data.cache import image_id
@@ -50,7 +50,7 @@ class Reading(NamedTuple):
 
 
 def read_samples(
-    model: Model, samples: Sequence[Sample], um_per_pixel: float | None = None
+    model: SlideModel, samples: Sequence[Sample], um_per_pixel: float | None = None
 ) -> list[Reading]:
     targets = {class_key(label): index for index, label in enumerate(model.labels)}
     trained_on = set(model.manifest.provenance.trained_on)

@@ -11,7 +11,7 @@ from scipy.stats import binomtest
 
 from gramscope.errors import GramscopeError
 from gramscope.images.decoding import Pixels, read_image
-from gramscope.model import Model, load
+from gramscope.model import Model, SlideModel, load
 from gramscope_training.data.samples import Sample
 from gramscope_training.evaluation.bundles import Evaluation, Reading, read_samples, summarise
 from gramscope_training.runs.folder import Run
@@ -51,6 +51,7 @@ def compare_bundles(
     rows, errors = [], []
     for run, bundle in zip(runs, bundles, strict=True):
         model = load(bundle)
+        assert isinstance(model, SlideModel)
         readings = read_samples(model, samples)
         errors.append(np.array([_patch_errors(reading) for reading in readings]))
         figures = summarise(model, readings)

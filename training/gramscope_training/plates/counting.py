@@ -10,9 +10,12 @@ from torch import nn
 
 from gramscope.plates.counter import ColonyCounter
 from gramscope.plates.counts import Plating
-from gramscope.runtimes.interface import Outputs
-from gramscope_training.plates.dataset import Plate
+from gramscope.plates.geometry import PlateGeometry
+from gramscope.runtimes.interface import Outputs, Session
+from gramscope_training.plates.dataset import Plate, PlateSet
 from gramscope_training.plates.scoring import Counted
+from gramscope_training.plates.species_fitting import fit_species
+from gramscope_training.recipes.recipe import Recipe
 
 
 @dataclass
@@ -35,3 +38,16 @@ def count_plates(counter: ColonyCounter, plates: Iterable[Plate]) -> list[Counte
         )
         for plate in plates
     ]
+
+
+def counter_for(
+    recipe: Recipe, session: Session, dataset: PlateSet, labels: list[str]
+) -> ColonyCounter:
+    detects = recipe.network == "detector"
+    geometry = PlateGeometry(
+        finder="network" if detects else "contours",
+        side_px=recipe.dish_px,
+        threshold=recipe.threshold,
+    )
+    species = fit_species(dataset.on("train"), labels) if detects else None
+    return ColonyCounter(session, geometry, labels, species)

@@ -8,20 +8,17 @@ import numpy as np
 import torch
 
 from gramscope.errors import GramscopeError
-from gramscope.plates.counter import ColonyCounter
 from gramscope.plates.features import FEATURES
-from gramscope.plates.geometry import PlateGeometry
 from gramscope_training.data.coco import UNNAMED, list_plates
 from gramscope_training.data.samples import Side
 from gramscope_training.networks.detector import Detector
 from gramscope_training.networks.interface import Exportable
 from gramscope_training.plates import issa
-from gramscope_training.plates.counting import TorchSession, count_plates
+from gramscope_training.plates.counting import TorchSession, count_plates, counter_for
 from gramscope_training.plates.dataset import PlateSet, read_plates, with_sides
 from gramscope_training.plates.lesson import PlateLesson
 from gramscope_training.plates.report import render_report
 from gramscope_training.plates.scoring import measure_plates
-from gramscope_training.plates.species_fitting import fit_species
 from gramscope_training.recipes.recipe import Recipe
 from gramscope_training.runs.job import HELD_OUT, BaseJob, Contents, Finished, Fit
 from gramscope_training.runs.record import Image, RunRecord, Selection, relative_path
@@ -85,16 +82,3 @@ class PlateJob(BaseJob[PlateSet]):
         metrics = {side: measure_plates(plates) for side, plates in counted.items()}
         record = RunRecord(**details, plate_metrics=metrics)
         return Finished(record, render_report(record, dataset, counter))
-
-
-def counter_for(
-    recipe: Recipe, session: Any, dataset: PlateSet, labels: list[str]
-) -> ColonyCounter:
-    detects = recipe.network == "detector"
-    geometry = PlateGeometry(
-        finder="network" if detects else "contours",
-        side_px=recipe.dish_px,
-        threshold=recipe.threshold,
-    )
-    species = fit_species(dataset.on("train"), labels) if detects else None
-    return ColonyCounter(session, geometry, labels, species)

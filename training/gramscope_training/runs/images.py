@@ -5,8 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from gramscope.errors import GramscopeError, ImageError
+from gramscope.images.finding import printable
+from gramscope_training.data.coco import list_plates
 from gramscope_training.data.dataset import Dataset, read_frames
 from gramscope_training.data.samples import Sample, Side
+from gramscope_training.plates.dataset import PlateSet, read_plates
 from gramscope_training.runs.record import RunRecord, decode_path
 
 
@@ -34,3 +37,26 @@ def reopen_dataset(record: RunRecord, sides: Collection[Side], moved_to: Path | 
             "say where they are now with --data"
         )
     return Dataset(root, record.labels, frames, record.um_per_pixel, notes)
+
+
+def reopen_plates(record: RunRecord, moved_to: Path | None) -> PlateSet:
+    """The run's training and validation plates, less any that have since gone or changed."""
+    root = moved_to or decode_path(record.data)
+    lost = f"the run's plates are no longer all in {root}; say where they are now with --data"
+    if not root.exists():
+        raise GramscopeError(lost)
+    images = {(image.id, image.marks): image for image in record.images if image.side != "test"}
+    found = read_plates(list_plates(root), record.recipe.dish_px)
+    plates = [
+        replace(plate, side=image.side)
+        for plate in found.plates
+        if (image := images.pop((plate.id, plate.marks), None))
+    ]
+    notes = [
+        f"Skipped {printable(decode_path(image.path))}: it has gone or changed since training."
+        for image in images.values()
+    ]
+    kept = PlateSet(found.root, plates, notes)
+    if kept.labels != record.labels or not (kept.on("train") and kept.on("val")):
+        raise GramscopeError(lost)
+    return kept
