@@ -30,11 +30,8 @@ class Links:
     ) -> None:
         """`handlers` has the one for commands, and any others. Nothing runs until `start`."""
         device_id = required(settings.device_id, "device_id")
-        self._folder, self._status, self._on_command = (
-            journal.folder,
-            status,
-            handlers[topics.COMMAND],
-        )
+        self._folder, self._status = journal.folder, status
+        self._on_command = handlers[topics.COMMAND]
         self._workers: list[Worker] = []
         self.publisher = Publisher(settings, device_id, journal, status=status)
         self.updater = Updater(

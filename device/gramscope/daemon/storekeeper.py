@@ -38,7 +38,8 @@ class Storekeeper:
         # Evicting starts well before the reserve, so images alone never stop intake.
         room_for_images = images.total_bytes + free - 2 * reserve
         images.evict_down_to(min(self._image_quota_bytes, room_for_images))
-        self.full = machine.disk(self._journal.folder)[0] < reserve or now < self._failed_until
+        free = machine.disk(self._journal.folder).free_bytes
+        self.full = free < reserve or now < self._failed_until
         if now - self._aged_at >= min(_AGE_EVERY_S, max(self._keep_s, 1)):
             with suppress(DiskFullError):
                 self._journal.entries.age(now - self._aged_at, keep_s=self._keep_s)

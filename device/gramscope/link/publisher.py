@@ -6,18 +6,16 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import closing
-from functools import partial
 
 from gramscope.journal import Journal
 from gramscope.journal.entries import Entry
 from gramscope.link import topics
 from gramscope.link.broker import BrokerError, BrokerSettings
 from gramscope.link.connection import Connection, Received
-from gramscope.link.messages import ReplayRequest, Reply, Status
+from gramscope.link.messages import Reply, Status
 from gramscope.link.outbox import Outbox
-from gramscope.link.replay import plan_page
-from gramscope.link.requests import Handler, Respond, parse_request
-from gramscope.link.transfer import ChunkRequest, read_page
+from gramscope.link.replay import Pages
+from gramscope.link.requests import Handler
 
 _log = logging.getLogger(__name__)
 
@@ -27,7 +25,6 @@ _RECONNECT_S = (0.25, 5)
 _UNANSWERED_S = 60
 _FAREWELL_S = 3
 _MOST_WAITING_REPLIES = 100
-_MOST_WAITING_PAGES = 32
 
 
 class Publisher:
@@ -43,23 +40,19 @@ class Publisher:
     ) -> None:
         self._settings, self._device_id, self._journal = settings, device_id, journal
         self._status = status
-        self.handlers: dict[str, Handler] = {
-            topics.REPLAY_REQUEST: partial(self._queue_page, ReplayRequest),
-            topics.IMAGE_REQUEST: partial(self._queue_page, ChunkRequest),
-        }
+        self.outbox = Outbox(journal.entries)
+        self._pages = Pages(journal, withheld=self.outbox.is_set_aside)
+        self.handlers: dict[str, Handler] = self._pages.handlers()
         """By topic. Add any before `run`. They are called on its thread, and must be quick."""
         self._connection: Connection | None = None
         self._stopping = threading.Event()
         self._replies: deque[Reply] = deque(maxlen=_MOST_WAITING_REPLIES)
-        self._requests: deque[ReplayRequest | ChunkRequest] = deque()
         self._offers: dict[str, bytes] = {}
-        self._page: deque[tuple[str, bytes]] = deque()
         self._in_flight: dict[int | None, tuple[Entry | str, float]] = {}
         """By packet id: a journal entry, or the topic of anything else, and when it was sent."""
         self._refused_topics: dict[str, str] = {}
         self._outage: str | None = None
         self._status_at = 0.0
-        self.outbox = Outbox(journal.entries)
         self.active_at = time.monotonic()
 
     def problems(self) -> list[str]:
@@ -105,7 +98,7 @@ class Publisher:
             self._connection = None
             self.outbox.connection_lost(time.monotonic())
             self.outbox.save()
-            for leftovers in (self._in_flight, self._requests, self._page, self._offers):
+            for leftovers in (self._in_flight, self._pages, self._offers):
                 leftovers.clear()
             delay_s = min(max(2 * delay_s, _RECONNECT_S[0]), _RECONNECT_S[1])
 
@@ -158,22 +151,8 @@ class Publisher:
 
     def _send_pages(self, connection: Connection) -> None:
         # Half of the window stays free, so a new result never waits for an old one's answer.
-        while self._room(connection) > connection.window // 2 and (self._page or self._requests):
-            if not self._page:
-                self._turn_page(self._requests.popleft())
-            self._send(connection, *self._page.popleft())
-
-    def _turn_page(self, request: ReplayRequest | ChunkRequest) -> None:
-        if isinstance(request, ChunkRequest):
-            chunks = read_page(request, self._journal.images.find(request.sha256))
-            self._page.extend((topics.IMAGE_CHUNK, chunk.encode()) for chunk in chunks)
-            return
-        entries = self._journal.entries
-        end = plan_page(request, self._journal.id, *entries.kept(request.stream))
-        for entry in entries.read(request.stream, *end.sent) if end.sent else ():
-            if not self.outbox.is_set_aside(entry):
-                self._page.append((topics.replayed(entry.stream), entry.payload))
-        self._page.append((topics.REPLAY_END, end.encode()))
+        while self._room(connection) > connection.window // 2 and (message := self._pages.take()):
+            self._send(connection, *message)
 
     def _handle_events(self, connection: Connection) -> None:
         for event in connection.events(_TICK_S):
@@ -197,18 +176,6 @@ class Publisher:
             _log.warning("ignored a retained message on %s", message.topic)
         elif handler := self.handlers.get(message.topic.removeprefix(self._topic(""))):
             handler(message.payload, self._reply)
-
-    def _queue_page(
-        self, kind: type[ReplayRequest] | type[ChunkRequest], payload: bytes, respond: Respond
-    ) -> None:
-        request: ReplayRequest | ChunkRequest | None = parse_request(kind, payload, respond)
-        if request is None:
-            return
-        if len(self._requests) < _MOST_WAITING_PAGES:
-            self._requests.append(request)
-        else:
-            busy = "too many replays and images are being sent; ask later"
-            respond(Reply(id=getattr(request, "id", None), ok=False, error=busy))
 
     def _reply(self, reply: Reply) -> None:
         self._replies.append(reply)
