@@ -16,6 +16,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
@@ -33,7 +34,7 @@ from rig.daemon import Daemon
 from rig.waiting import wait_for
 from stage import picamera2 as stage
 
-STREAM_IMAGES = 32
+STREAM_SIZE, STREAM_IMAGES = (2048, 1536), 28
 FILES, FILES_A_SLIDE = 100_000, 20
 BACKLOG = 100_000
 
@@ -41,11 +42,13 @@ BACKLOG = 100_000
 def time_stream(bundle, folder, images=None):
     """One long slide, with a new field every 0.4 s. Latency counts from the exposure of the frame
     that ends the 0.2 s of rest, so it includes any wait for the detector to make up its mind."""
-    images = _spread(images or _training_images(bundle), STREAM_IMAGES)
+    # Mirrored out to this size, a small image would look the same in each of its flips.
+    large = [image for image in images or _training_images(bundle) if _is_large(image)]
+    images = [large[index * len(large) // STREAM_IMAGES] for index in range(STREAM_IMAGES)]
     fields = len(images) * len(stage.FLIPS)
     cycle_s = (stage.MOVING_FRAMES + stage.RESTING_FRAMES) / stage.FPS
     with _site(folder) as (work, broker, stack):
-        np.save(work / "fields.npy", [tiled_frame(image, 2048, 1536) for image in images])
+        np.save(work / "fields.npy", [tiled_frame(image, *STREAM_SIZE) for image in images])
         os.sync()
         environment = {"PYTHONPATH": str(Path(stage.__file__).parent)}
         environment[stage.FOLDER_VARIABLE] = str(work)
@@ -188,8 +191,9 @@ def _training_images(bundle):
     return list(find_images(Path(bundle).parent / "data"))
 
 
-def _spread(items, count):
-    return [items[index * len(items) // count] for index in range(min(count, len(items)))]
+def _is_large(path):
+    with Image.open(path) as image:
+        return np.prod(image.size) > 0.75 * np.prod(STREAM_SIZE)
 
 
 def _cpu_s(proc_folder):

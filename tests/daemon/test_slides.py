@@ -3,12 +3,14 @@
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import cv2
 import numpy as np
 
 import gramscope
 from gramscope.demo import DEMO_BUNDLE
+from gramscope.journal import Journal
 from gramscope.simulator import draw_field
 from gramscope.slides import report_slide
 from rig.fields import CLUSTERS, RODS, YEAST, encoded, save_fields
@@ -174,7 +176,18 @@ def test_a_deleted_file_leaves_its_slide_and_archived_ones_stay(mosquitto, liste
 
     save_fields(mistaken, YEAST, name="wrong")  # One is put back.
     lab.wait("slide", slide_id="m", final=True, fields_examined=4)
-    assert [lab.heard("slide", slide_id=name)[-1] for name in "ar"] == [finals["a"], finals["r"]]
+
+    # While the daemon is down, a fresh slide loses files and so does one from an hour ago.
+    daemon.stop()
+    with closing(Journal(daemon.state_dir)) as journal:
+        journal.slides.save("r", journal.slides.latest("r").but(active_at=time.time() - 3600))
+    for path in (renamed / "best.jpg", mistaken / "field-0.jpg", mistaken / "wrong-0.jpg"):
+        path.unlink()
+    daemon.start()
+    lab.wait("slide", slide_id="m", final=True, fields_examined=2)
+    daemon.stop()
+    with closing(Journal(daemon.state_dir)) as journal:
+        assert all(journal.slides.latest(n).revision == finals[n]["revision"] for n in "ar")
 
 
 def test_a_stream_gives_each_field_once(mosquitto, listen, make_daemon, tmp_path):

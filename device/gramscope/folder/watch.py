@@ -70,6 +70,7 @@ class Watch:
         self._folders: dict[str, _Folder] = {}
         self._recent: deque[str] = deque(maxlen=_RECENT_FOLDERS)
         self._glance_at = self._wide_glance_at = self._sweep_at = 0.0
+        self._recalling_s = 0.0
         self.waiting: OrderedDict[tuple[str, str], Arrival] = OrderedDict()
         self.removals: dict[str, Removal] = {}
         """By subfolder. The caller deletes those that it has dealt with."""
@@ -79,10 +80,10 @@ class Watch:
     def poll(self, now_s: float) -> None:
         if now_s < self._glance_at:
             return
-        started, waiting = time.thread_time(), len(self.waiting)
+        started, waiting = self._polling_s(), len(self.waiting)
 
         def after_rest(least_s: float, part_of_core: float) -> float:
-            return now_s + max(least_s, (time.thread_time() - started) / part_of_core)
+            return now_s + max(least_s, (self._polling_s() - started) / part_of_core)
 
         if now_s >= self._sweep_at:
             self._walk(now_s, self._folders.keys(), thorough=True)
@@ -92,7 +93,7 @@ class Watch:
         if now_s >= self._wide_glance_at:
             changed = self._changed(self._folders)
             self._wide_glance_at = after_rest(_GLANCE_EVERY_S, _IDLE_PART_OF_CORE)
-            started = time.thread_time()
+            started = self._polling_s()
         else:
             changed = self._changed(self._folders.keys() & {"", *self._recent})
         if changed:
@@ -138,6 +139,10 @@ class Watch:
     def path(self, arrival: Arrival) -> Path:
         return self.root / arrival.folder / arrival.name
 
+    def _polling_s(self) -> float:
+        """CPU time, less that of recalling the files done, which is spent only once."""
+        return time.thread_time() - self._recalling_s
+
     def _changed(self, names: Iterable[str]) -> set[str]:
         top, folders = f"{self.root}/", self._folders
         return {name for name in names if version_of(top + name) != folders[name].version}
@@ -162,8 +167,10 @@ class Watch:
 
     def _list(self, name: str, real_path: str, now_s: float, *, thorough: bool) -> None:
         if name not in self._folders:
+            started = time.thread_time()
             done = {file: hash(version) for file, version in self._done(name).items()}
             self._folders[name] = _Folder(real_path, done)
+            self._recalling_s += time.thread_time() - started
         folder = self._folders[name]
         folder.real_path, folder.version = real_path, version_of(real_path)
         only_new = not thorough and len(folder.seen) > _MOST_FILES_GLANCED_AT
