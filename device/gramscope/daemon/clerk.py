@@ -45,13 +45,15 @@ class Clerk:
         self._files.save(known._replace(name=name, version=version), instead_of=[known.name])
         return True
 
-    def filing_for(self, arrival: Arrival) -> Filing:
+    def filing_for(self, arrival: Arrival, content: Content) -> Filing:
         folder, name, version = arrival[:3]
         recorder = self._recorder
         if not folder:
-            if self._missed_its_slide(name):
+            if self._missed_its_slide(name, content):
                 return Filing(STRAYS, recorder.open.get(STRAYS))
             return Filing(BENCH, recorder.for_loose_file(version.ctime_ns))
+        if recorder.counts_colonies and folder not in recorder.open:
+            return Filing(folder, None)
         if folder in recorder.open and not self._files.named(folder, name):
             return Filing(folder, recorder.open[folder])
         # Someone is working on the slide again, so it is of the files that are there now.
@@ -62,10 +64,9 @@ class Clerk:
 
     def record(self, arrival: Arrival, content: Content, field: Result, filing: Filing) -> None:
         def mark_done(message: FieldMessage) -> None:
-            result = field.model_dump_json(exclude={"patches"}, exclude_defaults=True)
-            file = KnownFile(
-                *arrival[:3], content.sha256, message.id, message.examination_id, result
-            )
+            result = field.model_dump_json(exclude={"patches", "colonies"}, exclude_defaults=True)
+            ids = message.id, message.examination_id
+            file = KnownFile(*arrival[:3], content.sha256, *ids, result, content.may_be_unfinished)
             self._files.save(file, instead_of=filing.dropped)
 
         self._recorder.record(
@@ -93,14 +94,16 @@ class Clerk:
                 folder, _fields(kept), alongside=lambda: self._files.forget(folder, dropped)
             )
 
-    def _missed_its_slide(self, name: str) -> bool:
+    def _missed_its_slide(self, name: str, content: Content) -> bool:
         """Whether a loose file was unfinished or unreadable when its slide ended."""
         if name in self._files.strays():
             return True
         known, bench = self._files.named(BENCH, name), self._recorder.open.get(BENCH)
         if known is None or (bench and bench.id == known.examination_id):
             return False
-        return Result.model_validate_json(known.result).outcome == "error"
+        # A camera whose frames end in black looks unfinished every time, and a copy only once.
+        completed = known.looked_unfinished and not content.may_be_unfinished
+        return completed or Result.model_validate_json(known.result).outcome == "error"
 
     def _exists(self, folder: str, name: str) -> bool:
         return (self._root / folder / name).exists()

@@ -53,7 +53,7 @@ class Desk:
         current = recorder.open.get(BENCH)
         names_current = current is not None and current.slide_id == command.slide_id
         if command.action == "capture":
-            field = self._intake.capture().model_copy(update={"patches": []})
+            field = self._intake.capture().without_detail()
         elif command.action == "start_slide":
             assert command.slide_id
             if not names_current:

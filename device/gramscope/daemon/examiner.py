@@ -1,4 +1,4 @@
-"""The model in service, with the camera's scale."""
+"""The model in service, with the camera's scale and the way that plates are made."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +8,7 @@ from gramscope.images.decoding import Pixels
 from gramscope.images.finding import printable
 from gramscope.images.scale import read_scale
 from gramscope.model import Model
+from gramscope.plates.counts import Plating
 from gramscope.reading.quality import Quality
 from gramscope.reading.result import Result
 from gramscope.slides.examination import Examination
@@ -17,6 +18,7 @@ from gramscope.slides.examination import Examination
 class Examiner:
     model: Model
     um_per_pixel: float | None
+    plating: Plating | None = None
     outgoing: Model | None = None
     """The model before, while a subfolder's slide that it began is still open."""
 
@@ -34,7 +36,9 @@ class Examiner:
         """A frame that the model can't read gives an `error`."""
         try:
             model = self.model_for(slide)
-            return model.classify(frame, source=source, um_per_pixel=self.scale(folder))
+            return model.classify(
+                frame, source=source, um_per_pixel=self.scale(folder), plating=self.plating
+            )
         except (ImageError, PermissionError) as error:
             return Result.failed(source, printable(str(error)))
 

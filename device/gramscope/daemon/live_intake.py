@@ -50,10 +50,13 @@ class LiveIntake:
         if frame is None:
             return
         detector = self._detector
+        was_recorded = detector.view == "recorded"
         if detector.is_new_field(*frame):
             self._examine(frame.pixels)
         if detector.view != "recorded":
             self._in_view = None
+            if was_recorded and self._recorder.counts_colonies:
+                detector.forget()  # Its rim would make the next dish pass for this one.
         if self._previewer.is_due:
             # Once for each view, so watching takes little from a slow model's real work.
             if detector.view == "recorded" and self._in_view is None:
@@ -123,7 +126,9 @@ class LiveIntake:
                 self._database.set_fact(_LAST_VIEW, view.to_bytes())
                 self._database.set_fact(_LAST_COUNTED_ON, message.examination_id)
 
-        self._recorder.record(field, pixels, trigger=trigger, alongside=save_view, counted=counted)
+        examination_id = self._recorder.record(
+            field, pixels, trigger=trigger, alongside=save_view, counted=counted
+        )
         if view:
             self._in_view = field
-            self._detector.remember(self._recorder.open[BENCH].id)
+            self._detector.remember(examination_id)

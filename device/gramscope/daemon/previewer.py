@@ -19,6 +19,7 @@ _EVERY_S = 0.2
 _REPEAT_S = 2
 _JPEG_QUALITIES = (75, 45, 15, 5)
 _MOST_PATCHES = 200
+_MOST_COLONIES = 400
 
 
 class Previewer:
@@ -45,8 +46,8 @@ class Previewer:
         # Shrinking by a whole number is several times faster.
         whole = frame[: size[1] * step, : size[0] * step]
         small = np.asarray(cv2.resize(whole, size, interpolation=cv2.INTER_AREA), np.uint8)
-        if field and len(field.patches) > _MOST_PATCHES:
-            field = field.model_copy(update={"patches": []})
+        if field and (len(field.patches) > _MOST_PATCHES or len(field.colonies) > _MOST_COLONIES):
+            field = field.without_detail()
         now = datetime.now(timezone.utc)
         preview = Preview(
             time=now, jpeg=b"", width=width, height=height, focus=focus, view=view, field=field

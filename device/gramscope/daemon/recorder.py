@@ -34,6 +34,7 @@ _log = logging.getLogger(__name__)
 BENCH = ""
 STRAYS = "/"
 """For files that could not yet be read when their slide ended. No subfolder has this name."""
+_PLATES = "//"
 
 
 class SlideError(GramscopeError):
@@ -72,19 +73,27 @@ class Recorder:
         file_sha256: str | None = None,
         folder: Path | None = None,
         counted: bool = True,
-    ) -> None:
+    ) -> str:
         """Journal a field, and in the same transaction whatever `alongside(message)` writes.
 
-        `slide` replaces the place's open one. Raises `DiskFullError` if nothing was recorded.
+        `slide` replaces the place's open one. Returns the examination's id, or raises
+        `DiskFullError` if nothing was recorded.
         """
         slide = slide or self.open.get(place) or Examination()
-        model_sha256 = self._examiner.model_for(slide).sha256
-        slide = slide.with_field(field, model_sha256) if counted else slide
+        model = self._examiner.model_for(slide)
+        if model.counts_colonies:
+            place, slide = self._place_for_plate(place, field.source if folder else None)
+            slide, counted = slide.with_plate(field, model.sha256), True
+        elif counted:
+            slide = slide.with_field(field, model.sha256)
         slide = slide.but(active_at=time.time())
         stamp = self._stamp(slide)
         details = dict(field) | stamp | {"slide_id": slide.slide_id, "trigger": trigger}
-        details |= {"model_sha256": model_sha256, "file_sha256": file_sha256}
+        details |= {"model_sha256": model.sha256, "file_sha256": file_sha256}
         evidence = frame if counted and slide.wants_evidence(field) else None
+        if evidence is not None and slide.ended_by:
+            # No later report would make up for one that a power cut stopped.
+            slide, evidence = self._with_evidence(slide, field, stamp["id"], evidence, folder), None
         with self._journal.database.transaction():
             seq = self._journal.entries.next_seq("field")
             message = FieldMessage(seq=seq, counted=counted, **details)
@@ -97,7 +106,18 @@ class Recorder:
         self._committed(place, slide)
         # Encoding is slower than all of the above, so the field doesn't wait for it.
         if evidence is not None:
-            self._add_evidence(place, slide, field, stamp["id"], evidence, folder)
+            try:
+                self._report(
+                    place, self._with_evidence(slide, field, stamp["id"], evidence, folder)
+                )
+            except DiskFullError:
+                # The field is safe and counted, so the slide's next report includes it.
+                self._storekeeper.write_failed()
+        return slide.id
+
+    @property
+    def counts_colonies(self) -> bool:
+        return self._examiner.model.counts_colonies
 
     def recounted(self, folder: str, fields: Mapping[str, Result]) -> Examination:
         """A subfolder's slide, open, counting only `fields`, which are given by their ids."""
@@ -172,15 +192,20 @@ class Recorder:
         named = place == BENCH and self.open[place].slide_id is not None
         return self._settings.named_slide_idle_s if named else self._settings.slide_idle_s
 
-    def _add_evidence(
-        self,
-        place: str,
-        slide: Examination,
-        field: Result,
-        field_id: str,
-        frame: Pixels,
-        folder: Path | None,
-    ) -> None:
+    def _place_for_plate(self, place: str, file: str | None) -> tuple[str, Examination]:
+        """Each plate is examined alone: under the id that was scanned, or else its file's name."""
+        if place == BENCH and (bench := self.open.get(BENCH)):
+            if bench.slide_id and (bench.tally.plate or not bench.models):
+                return BENCH, bench
+            self._report(BENCH, bench.but(ended_by="next_slide"))
+        name = Path(file).stem if file else None
+        if place not in (BENCH, STRAYS):
+            name = f"{printable(place)}/{name}"
+        return BENCH if place == BENCH else _PLATES, Examination(slide_id=name)
+
+    def _with_evidence(
+        self, slide: Examination, field: Result, field_id: str, frame: Pixels, folder: Path | None
+    ) -> Examination:
         if sha256 := self._storekeeper.keep_image(frame):
             um_per_pixel = None
             with suppress(ImageError, PermissionError):  # The field's own error says so.
@@ -193,11 +218,7 @@ class Recorder:
                 um_per_pixel=um_per_pixel,
             )
             slide = slide.but(evidence=[*slide.evidence, kept])
-        try:
-            self._report(place, slide)
-        except DiskFullError:
-            # The field is safe and counted, so the slide's next report includes it.
-            self._storekeeper.write_failed()
+        return slide
 
     def _report(self, place: str, slide: Examination) -> None:
         with self._journal.database.transaction():

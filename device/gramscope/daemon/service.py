@@ -78,7 +78,7 @@ class _Service:
         assert workshop.serving
         self._device_id = required(settings.device_id, "device_id")
         self._journal, self._workshop, self._version = journal, workshop, version("gramscope")
-        self._examiner = Examiner(workshop.serving, settings.um_per_pixel)
+        self._examiner = Examiner(workshop.serving, settings.um_per_pixel, settings.plating)
         self._begin_serving(workshop.serving)
         self._progress_at, self._fed_at = time.monotonic(), 0.0
         self._frame_counts = deque([(time.monotonic(), 0)], _RATE_SAMPLES)

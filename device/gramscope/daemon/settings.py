@@ -14,6 +14,7 @@ from gramscope.cameras.camera import CameraSettings
 from gramscope.link.broker import BROKER_PATH_KEYS, BrokerSettings
 from gramscope.link.orders import PublicKey
 from gramscope.link.topics import check_device_id
+from gramscope.plates.counts import Plating
 from gramscope.settings_files import SettingsError, read_settings
 from gramscope.slides.verdict import NEGATIVE_FIELDS
 
@@ -21,6 +22,13 @@ Value = TypeVar("Value")
 
 _PATH_KEYS = ("model", "state_dir", *BROKER_PATH_KEYS)
 _Name = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
+
+
+class _PlatingSettings(Plating, extra="forbid"):
+    pass
+
+
+_SECTIONS: dict[str, type[BaseModel]] = {"camera": CameraSettings, "plating": Plating}
 
 
 class Settings(BrokerSettings):
@@ -42,6 +50,7 @@ class Settings(BrokerSettings):
     trusted_key: PublicKey | None = None
     orders_after: int = Field(0, ge=0, lt=2**53)
     camera: CameraSettings = CameraSettings()
+    plating: _PlatingSettings = _PlatingSettings()
 
 
 def required(value: Value | None, key: str) -> Value:
@@ -56,9 +65,9 @@ def required(value: Value | None, key: str) -> Value:
 def load_settings(config: Path | None, **options: object) -> Settings:
     """Options that are None were not given. Raises `SettingsError`, naming each bad key."""
     values = _read_file(config) if config else {}
-    camera = values.get("camera", {})
-    if isinstance(camera, dict):
-        values["camera"] = camera | _from_environment(CameraSettings, "camera_")
+    for name, table in _SECTIONS.items():
+        if isinstance(section := values.get(name, {}), dict):
+            values[name] = section | _from_environment(table, f"{name}_")
     values |= _from_environment(Settings)
     values |= {key: value for key, value in options.items() if value is not None}
     try:
@@ -77,7 +86,7 @@ def _read_file(path: Path) -> dict[str, Any]:
 
 
 def _from_environment(table: type[BaseModel], prefix: str = "") -> dict[str, str]:
-    variables = {key: _variable(prefix + key) for key in table.model_fields if key != "camera"}
+    variables = {key: _variable(prefix + key) for key in table.model_fields if key not in _SECTIONS}
     return {key: os.environ[name] for key, name in variables.items() if os.environ.get(name)}
 
 
@@ -94,7 +103,7 @@ def _explain(problem: ErrorDetails, options: Mapping[str, object], config: Path 
     if problem["type"] in ("string_type", "path_type"):
         advice = "it must be text; put it in quotes"
     elif problem["type"] == "model_type":
-        advice = "it must be a section; write [camera] above its keys"
+        advice = f"it must be a section; write [{key}] above its keys"
     if not key:
         return advice
     if options.get(key) is not None:
@@ -105,13 +114,15 @@ def _explain(problem: ErrorDetails, options: Mapping[str, object], config: Path 
 
 
 def _suggestion(key: str) -> str:
-    name = key.removeprefix("camera.")
+    section, _, name = key.rpartition(".")
     if name == "password":
         return "put the password in a file, and name that in password_file"
-    if name != key and name in Settings.model_fields:
-        return "move it above the [camera] line"
-    if name in CameraSettings.model_fields:
-        return "move it below a [camera] line"
-    known = [*Settings.model_fields, *(f"camera.{each}" for each in CameraSettings.model_fields)]
+    if section and name in Settings.model_fields:
+        return f"move it above the [{section}] line"
+    known = [*Settings.model_fields]
+    for section, table in _SECTIONS.items():
+        if name in table.model_fields:
+            return f"move it below a [{section}] line"
+        known += [f"{section}.{each}" for each in table.model_fields]
     close = difflib.get_close_matches(key, known, n=1)
     return f"did you mean {close[0]}?" if close else f"the keys are {', '.join(known)}"

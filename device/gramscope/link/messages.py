@@ -72,7 +72,7 @@ class Journalled(Message):
 
 
 class FieldMessage(Result, Journalled):
-    """The result of one field."""
+    """The result of one field, or one plate."""
 
     slide_id: str | None = Field(description="Null on an unassigned slide")
     model_sha256: str
@@ -80,12 +80,14 @@ class FieldMessage(Result, Journalled):
     counted: bool = Field(True, description="False if a capture repeats a field of its slide")
     file_sha256: str | None = Field(None, description="Of the watched file's bytes")
     patches_omitted: bool = Field(False, description="They would have passed the size limit")
+    colonies_omitted: bool = Field(False, description="Likewise; plate still counts them all")
 
     def encode(self) -> bytes:
         payload = super().encode()
         if len(payload) <= MAX_PAYLOAD_BYTES:
             return payload
-        return Message.encode(self.model_copy(update={"patches": [], "patches_omitted": True}))
+        detail = "colonies" if self.colonies else "patches"
+        return Message.encode(self.model_copy(update={detail: [], f"{detail}_omitted": True}))
 
 
 class SlideMessage(SlideReport, Journalled):
@@ -210,7 +212,7 @@ class Reply(Message):
     ok: bool = True
     error: str | None = None
     slide: SlideReport | None = None
-    field: Result | None = Field(None, description="After a capture, without its patches")
+    field: Result | None = Field(None, description="After a capture, without patches or colonies")
     status: Status | None = None
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from gramscope.link.messages import Message, Seq
+from gramscope.plates.counts import Circle, PlateCount
 from gramscope.records import Record
 from gramscope.slides.report import SlideOutcome
 
@@ -19,6 +20,15 @@ class Call(Record):
     outcome: SlideOutcome
     summary: str = Field(description="The outcome in words")
     organisms: list[str] = Field(description="One if identified, several if mixed")
+
+
+class Recount(Record):
+    """A person's changes to a counted plate."""
+
+    removed: list[int] = Field([], description="Places in the device's list of colonies, from 0")
+    added: list[Circle] = []
+    species: str | None = Field(None, description="Of every colony, if it is a pure culture")
+    plate: PlateCount = Field(description="The count that stands")
 
 
 class Review(Message):
@@ -37,6 +47,7 @@ class Review(Message):
     slide_id: str | None = Field(description="The slide's id now")
     call: Call | None = Field(description="The call that stands. Null if unreviewed or void")
     report_revision: int | None = Field(description="Of the device's report when call was made")
+    recount: Recount | None = Field(None, description="Set with the call, on a plate")
     excluded_fields: list[str] = Field([], description="Ids of fields not to be trained on")
     control_strain: str | None = Field(None, description="Set on a control, which is no specimen")
     original: Call = Field(description="The device's own call")

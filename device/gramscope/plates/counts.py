@@ -58,7 +58,7 @@ class Plating(Record):
 class Circle(Record):
     x: float = Field(description="Of the centre, from the image's left edge, in its pixels")
     y: float
-    radius: float
+    radius: float = Field(gt=0)
 
 
 class Colony(Circle):
@@ -68,7 +68,7 @@ class Colony(Circle):
 
 
 class PlateCount(Record):
-    count: int = Field(description="Every colony found, however many")
+    count: int = Field(ge=0, lt=2**31, description="Every colony found, however many")
     species: dict[str, int] = Field(description="The colonies of each, commonest first")
     unnamed: int
     range: Literal["below", "within", "above"] = Field(description="Against the countable range")

@@ -57,3 +57,7 @@ class Result(Record):
     @classmethod
     def failed(cls, source: str, cause: str) -> "Result":
         return cls(source=source, outcome="error", error=cause)
+
+    def without_detail(self) -> "Result":
+        """Less its patches and colonies, which alone grow with the image."""
+        return self.model_copy(update={"patches": [], "colonies": []})

@@ -1,7 +1,7 @@
 """Results as text for a terminal."""
 
 from gramscope.reading.result import Result
-from gramscope.slides.report import SlideOrganism, SlideReport
+from gramscope.slides.report import PLATE_OUTCOMES, SlideOrganism, SlideReport
 
 
 def describe(report: SlideReport) -> str:
@@ -9,6 +9,8 @@ def describe(report: SlideReport) -> str:
     counts = ", ".join(f"{n} {_words(outcome)}" for outcome, n in report.field_outcomes.items())
     fields = f"{report.fields_examined} examined, {report.fields_rejected} rejected"
     details = [_organism(organism) for organism in report.organisms]
+    if report.plate and str(report.plate) != report.summary:
+        details.append(str(report.plate))
     if report.morphotype and not report.organisms:
         details.append(f"{report.morphotype}, {report.quantity}")
     details += [f"Unconfirmed: {o.label}, in {_fields(o.fields)}" for o in report.unconfirmed]
@@ -22,13 +24,16 @@ def describe(report: SlideReport) -> str:
 
 
 def headline(report: SlideReport) -> str:
-    name = "Unassigned slide" if report.slide_id is None else f"Slide {report.slide_id}"
+    kind = "plate" if report.outcome in PLATE_OUTCOMES else "slide"
+    name = f"Unassigned {kind}" if report.slide_id is None else f"{kind.title()} {report.slide_id}"
     return inert(f"{name} ({'final' if report.final else 'preliminary'}): {report.summary}")
 
 
 def describe_field(field: Result) -> str:
     """The finding, on one line."""
-    if field.outcome == "identified":
+    if field.plate:
+        finding = str(field.plate)
+    elif field.outcome == "identified":
         finding = f"{field.label} ({field.confidence or 0:.1%})"
     elif field.outcome == "mixed":
         finding = "mixed: " + ", ".join(f"{o.label} {o.share:.0%}" for o in field.organisms)

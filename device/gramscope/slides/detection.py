@@ -85,6 +85,10 @@ class FieldDetector:
             self._recorded.append(Recorded(self.current, counted_on))
             self._is_repeat, self.view = True, "recorded"
 
+    def forget(self) -> None:
+        self._recorded.clear()
+        self._is_repeat = None
+
     def change_slide(self) -> None:
         """Forget the old slide, except for what may still be under the objective."""
         last = list(self._recorded)[-1:]

@@ -10,7 +10,7 @@ from gramscope.records import Record
 from gramscope.slides.report import Evidence
 from gramscope.slides.tally import STAINED, Tally
 
-EndedBy = Literal["operator", "next_slide", "idle"]
+EndedBy = Literal["operator", "next_slide", "idle", "photograph"]
 
 # Stained fields are what a corrected slide gives to training.
 _EVIDENCE_PER_STAINED_FINDING = 8
@@ -43,6 +43,14 @@ class Examination(Record):
     def with_field(self, field: Result, model_sha256: str) -> "Examination":
         earlier = [model for model in self.models if model != model_sha256]
         return self.but(tally=self.tally.plus(field), models=[*earlier, model_sha256])
+
+    def with_plate(self, photograph: Result, model_sha256: str) -> "Examination":
+        """One photograph settles a plate, unless a named one is waiting for a better."""
+        return self.with_field(photograph, model_sha256).but(
+            tally=self.tally.plus_plate(photograph),
+            ended_by="photograph" if photograph.plate or not self.revision else None,
+            evidence=[],
+        )
 
     def wants_evidence(self, field: Result) -> bool:
         """The first few fields of each finding are kept, so a rare one has its picture too."""

@@ -1,15 +1,18 @@
-"""What is said about one slide."""
+"""What is said about one slide, or one plate."""
 
 from typing import Literal
 
 from pydantic import Field
 
+from gramscope.plates.counts import PlateCount
 from gramscope.reading.result import Outcome
 from gramscope.records import Record
 
 SlideOutcome = Literal[
-    "identified", "mixed", "uncertain", "unfamiliar", "no_organisms_seen", "too_few_fields"
-]
+    "identified", "mixed", "uncertain", "unfamiliar", "no_organisms_seen", "too_few_fields",
+    "counted", "not_counted",
+]  # fmt: skip
+PLATE_OUTCOMES: tuple[SlideOutcome, ...] = ("counted", "not_counted")
 Quantity = Literal["rare", "few", "moderate", "many"]
 View = Literal["moving", "focusing", "empty", "blurred", "poor_exposure", "recorded"]
 """What a live camera shows, as far as recording it goes."""
@@ -46,6 +49,7 @@ class SlideReport(Record):
     unconfirmed: list[SlideOrganism] = Field([], description="Named in fields, but not reported")
     morphotype: str | None = Field(None, description="Gram reaction and shape, if fields agree")
     quantity: Quantity | None = Field(None, description="Of everything stained")
+    plate: PlateCount | None = Field(None, description="Null unless a plate was counted")
     fields_examined: int
     fields_rejected: int = Field(description="Blurred, poorly exposed or unreadable")
     field_outcomes: dict[Outcome, int]

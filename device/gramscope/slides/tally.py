@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import reduce
 
+from gramscope.plates.counts import PlateCount
 from gramscope.reading.result import Outcome, Result
 from gramscope.records import Record
 
@@ -24,6 +25,8 @@ class Tally(Record):
     organisms: dict[str, Sightings] = {}
     morphotypes: dict[str, int] = {}
     coverage: float = 0
+    plate: PlateCount | str | None = None
+    """Of a plate: its count, or why its latest photograph gave none."""
 
     @classmethod
     def of(cls, results: Iterable[Result]) -> "Tally":
@@ -31,6 +34,11 @@ class Tally(Record):
 
     def count(self, *outcomes: Outcome) -> int:
         return sum(self.outcomes.get(outcome, 0) for outcome in outcomes)
+
+    def plus_plate(self, photograph: Result) -> "Tally":
+        outcomes = self.outcomes | {photograph.outcome: self.count(photograph.outcome) + 1}
+        plate = photograph.plate or photograph.error or photograph.reason or photograph.outcome
+        return Tally(outcomes=outcomes, plate=plate)
 
     def plus(self, field: Result) -> "Tally":
         outcomes = self.outcomes | {field.outcome: self.count(field.outcome) + 1}

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from gramscope.reading.result import Result
@@ -58,13 +59,26 @@ def report_tally(
     negative_fields: int,
     evidence: Sequence[Evidence] = (),
 ) -> SlideReport:
-    stained, examined = tally.count(*STAINED), tally.count(*STAINED, "blank")
-    seen = _ranked(tally, examined)
-    verdict = _judge_stained(tally, seen) if stained else _judge_empty(tally, negative_fields)
-    return SlideReport(
+    report = partial(
+        SlideReport,
         slide_id=slide_id,
         unassigned=slide_id is None,
         final=final,
+        field_outcomes=tally.outcomes,
+        evidence=list(evidence),
+        model_sha256=model_sha256,
+    )
+    if tally.plate is not None:
+        counted = tally.count("counted")
+        rejected = sum(tally.outcomes.values()) - counted
+        report = partial(report, fields_examined=counted, fields_rejected=rejected)
+        if isinstance(tally.plate, str):
+            return report(outcome="not_counted", summary="Not counted", reason=tally.plate)
+        return report(outcome="counted", summary=tally.plate.headline, plate=tally.plate)
+    stained, examined = tally.count(*STAINED), tally.count(*STAINED, "blank")
+    seen = _ranked(tally, examined)
+    verdict = _judge_stained(tally, seen) if stained else _judge_empty(tally, negative_fields)
+    return report(
         outcome=verdict.outcome,
         summary=verdict.summary,
         reason=verdict.reason,
@@ -74,9 +88,6 @@ def report_tally(
         quantity=_quantity(tally.coverage / examined) if stained else None,
         fields_examined=examined,
         fields_rejected=tally.count(*REJECTED),
-        field_outcomes=tally.outcomes,
-        evidence=list(evidence),
-        model_sha256=model_sha256,
     )
 
 

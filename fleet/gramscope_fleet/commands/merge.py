@@ -2,6 +2,7 @@
 
 import shlex
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -10,36 +11,56 @@ from typer import Argument, Option
 
 from gramscope.commands.terminal import err, out, print_table
 from gramscope.images.finding import printable
+from gramscope.link.messages import FieldMessage
 from gramscope.slides.description import inert
+from gramscope.slides.report import PLATE_OUTCOMES
 from gramscope_fleet.commands.console import Config, DatabaseUrl, StateDir, opened
 from gramscope_fleet.console.review.merging import Plan, carry_out, class_sizes, plan_merge
+from gramscope_fleet.console.review.plate_merging import (
+    PlatePlan,
+    carry_out_plates,
+    plan_plate_merge,
+)
 from gramscope_fleet.console.settings import load_console_settings
 from gramscope_fleet.console.store import images, slides, tables
+from gramscope_fleet.console.store.database import Database
+from gramscope_training.data.coco import coco_files
 
 _FEWEST_IMAGES = 3
 
 
 def merge(
-    data: Annotated[Path, Argument(help="The folder of class folders that you train on.")],
+    data: Annotated[Path, Argument(help="The class folders, or COCO folder, to train on.")],
     config: Config = None,
     state_dir: StateDir = None,
     database: DatabaseUrl = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would change.")] = False,
 ) -> None:
-    """Add the console's reviewed slides to a training folder, and follow later changes to them."""
+    """Add reviewed slides or plates to a training folder, and follow later changes to them."""
     settings = load_console_settings(config, state_dir=state_dir, database=database)
+    plan: Plan | PlatePlan
     with opened(settings) as store:
-        touched = slides.all_dossiers(store, tables.slides.c.review_revision > 0)
-        plan = plan_merge(touched, settings.images, data)
+        of_plates = data.is_dir() and bool(coco_files(data))
+        is_plate = tables.slides.c.outcome.in_(PLATE_OUTCOMES)
+        reviewed = tables.slides.c.review_revision > 0
+        touched = slides.all_dossiers(store, reviewed, is_plate if of_plates else ~is_plate)
+        if of_plates:
+            plan = plan_plate_merge(_with_results(store, touched), settings.images, data)
+        else:
+            plan = plan_merge(touched, settings.images, data)
         with store.reading() as connection:
             gone = images.all_gone(connection)
-    before = class_sizes(plan)
-    if not dry_run:
-        carry_out(plan)
-    _describe(plan, before)
+    if isinstance(plan, PlatePlan):
+        changed = not dry_run and carry_out_plates(plan)
+        _summarise(plan, "plate")
+    else:
+        before, changed = class_sizes(plan), bool(plan.copies or plan.removals)
+        if not dry_run:
+            carry_out(plan)
+        _describe(plan, before)
     if dry_run:
         out.print("Nothing was changed.")
-    elif plan.copies or plan.removals:
+    elif changed:
         out.print(
             f"Next: gramscope train {shlex.quote(printable(data))} --out NEW_RUN "
             "--from DEPLOYED_RUN"
@@ -55,6 +76,24 @@ def merge(
         raise typer.Exit(1)
 
 
+def _with_results(
+    store: Database, plates: Iterable[slides.Dossier]
+) -> Iterator[tuple[slides.Dossier, FieldMessage | None]]:
+    for dossier in plates:
+        with store.reading() as connection:
+            counted = slides.counted_plate(connection, dossier)
+        yield dossier, counted
+
+
+def _summarise(plan: Plan | PlatePlan, kind: str) -> None:
+    out.print(
+        f"{len(plan.copies)} image(s) added, {len(plan.removals)} removed, "
+        f"{plan.already_there} already there."
+    )
+    for reason, count in plan.left_out.most_common():
+        out.print(inert(f"Left out {count} {kind}(s): {reason}."))
+
+
 def _describe(plan: Plan, before: Counter[str]) -> None:
     added = Counter(plan.label_of(copy.target) for copy in plan.copies)
     removed = Counter(map(plan.label_of, plan.removals))
@@ -67,12 +106,7 @@ def _describe(plan: Plan, before: Counter[str]) -> None:
                 for x in changed
             ),
         )
-    out.print(
-        f"{len(plan.copies)} image(s) added, {len(plan.removals)} removed, "
-        f"{plan.already_there} already there."
-    )
-    for reason, count in plan.left_out.most_common():
-        out.print(inert(f"Left out {count} slide(s): {reason}."))
+    _summarise(plan, "slide")
     for label in changed:
         if 0 < after[label] < _FEWEST_IMAGES:
             out.print(inert(f"{label} needs at least {_FEWEST_IMAGES} images to be trained on."))

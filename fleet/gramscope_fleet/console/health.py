@@ -42,6 +42,8 @@ class Control(NamedTuple):
 
 def control_passes(strain: str, outcome: str, label: str) -> bool:
     """The strain may go on past its species, as `Escherichia coli ATCC 25922` does."""
+    if outcome == "counted":  # A plate's summary ends with its species, if all are of one.
+        outcome, label = "identified", label.partition(" of ")[2] or "?"
     return outcome == "identified" and f"{name_key(strain)} ".startswith(f"{name_key(label)} ")
 
 

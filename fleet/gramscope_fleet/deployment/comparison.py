@@ -14,7 +14,9 @@ from gramscope.model import Model, load
 from gramscope.reading.morphotypes import class_key, is_background, name_key
 from gramscope.reading.result import Result
 from gramscope_training.data.cache import image_id
+from gramscope_training.data.coco import MarkedPlate, list_plates
 from gramscope_training.data.samples import Sample, list_samples
+from gramscope_training.plates.scoring import is_close
 
 Grade = Literal["right", "unnamed", "wrong"]
 
@@ -59,13 +61,14 @@ class Comparison(NamedTuple):
 
 def compare(running_path: Path, candidate_path: Path, data: Path) -> Comparison:
     """On shared classes, and images that neither was trained on. Raises `GramscopeError`."""
-    samples = list_samples(data).samples
     models = running, candidate = load(running_path), load(candidate_path)
+    if running.counts_colonies != candidate.counts_colonies:
+        raise CannotCompareError("one of the models reads slides, and the other counts plates")
     known = [{class_key(label) for label in model.labels} for model in models]
     seen = {image for model in models for image in model.manifest.provenance.trained_on}
 
-    def grade_both(sample: Sample) -> Graded | str:
-        if any(class_key(sample.label) not in classes for classes in known):
+    def grade_both(sample: Sample | MarkedPlate) -> Graded | str:
+        if isinstance(sample, Sample) and any(class_key(sample.label) not in x for x in known):
             return "of a class that the two models don't share"
         try:
             frame, um_per_pixel = read_image(sample.path), read_scale(sample.path.parent)
@@ -74,8 +77,14 @@ def compare(running_path: Path, candidate_path: Path, data: Path) -> Comparison:
         if image_id(frame) in seen:
             return "that one of the models was trained or tuned on"
         results = (_classify(model, frame, um_per_pixel) for model in models)
+        if isinstance(sample, MarkedPlate):
+            label = sample.sole_species or "mixed or empty plates"
+            return Graded(label, *(grade_count(result, sample) for result in results))
         return Graded(sample.label, *(grade(result, sample.label) for result in results))
 
+    samples: Sequence[Sample | MarkedPlate] = (
+        list_plates(data).plates if candidate.counts_colonies else list_samples(data).samples
+    )
     with ThreadPoolExecutor(candidate.threads) as pool:
         outcomes = list(with_progress(pool.map(grade_both, samples), "Comparing", len(samples)))
     images = [outcome for outcome in outcomes if isinstance(outcome, Graded)]
@@ -97,6 +106,16 @@ def grade(result: Result, truth: str) -> Grade:
     if any(name_key(organism.label) != name_key(truth) for organism in result.organisms):
         return "wrong"
     return "right" if result.organisms else "unnamed"
+
+
+def grade_count(result: Result, truth: MarkedPlate) -> Grade:
+    """Wrong if the count is off, or if most of a pure culture is called another species."""
+    if result.plate is None:
+        return "unnamed"
+    species = name_key(truth.sole_species or "")
+    others = sum(n for label, n in result.plate.species.items() if name_key(label) != species)
+    misnamed = species and 2 * others > result.plate.count
+    return "right" if is_close(result.plate.count, len(truth.boxes)) and not misnamed else "wrong"
 
 
 def _classify(model: Model, frame: Pixels, um_per_pixel: float | None) -> Result:

@@ -5,12 +5,15 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, Json
 
 from gramscope.errors import GramscopeError
-from gramscope.link.messages import SlideMessage, check_slide_id
+from gramscope.link.messages import FieldMessage, SlideMessage, check_slide_id
 from gramscope.link.reviews import Call, Review, ReviewAction
+from gramscope.plates.counts import Plating
 from gramscope.reading.morphotypes import is_background, name_key
+from gramscope.slides.report import PLATE_OUTCOMES
+from gramscope_fleet.console.review.recounting import Marks, recount
 
 MOST_ORGANISMS = 3
 CONFIRMABLE = ("identified", "mixed", "no_organisms_seen")
@@ -46,6 +49,11 @@ class Decision(BaseModel):
     no_organisms: bool = False
     excluded_fields: list[str] = []
     control_strain: Name = ""
+    marks: Json[Marks] | None = None
+    species: Name = ""
+    dish_mm: str | None = None
+    dilution: str | None = None
+    volume_ml: str | None = None
 
 
 def check_signed(decision: Decision) -> None:
@@ -66,8 +74,9 @@ def revise(
     known_organisms: Iterable[str],
     seq: int,
     time: datetime,
+    counted: FieldMessage | None = None,
 ) -> Review:
-    """The review that follows `latest`. Raises `ReviewError`."""
+    """The review that follows `latest`. `counted` is a plate's result. Raises `ReviewError`."""
     revision = latest.revision if latest else 0
     check_signed(decision)
     if decision.seen_review not in (None, revision):
@@ -91,11 +100,13 @@ def revise(
         "original": call_of(report),
         "original_slide_id": report.slide_id,
     }
-    changes = _changes(report, decision, known_organisms)
+    changes = _changes(report, decision, known_organisms, counted)
     return Review.model_validate((dict(latest) if latest else untouched) | stamp | changes)
 
 
-def _changes(report: SlideMessage, decision: Decision, known: Iterable[str]) -> dict[str, Any]:
+def _changes(
+    report: SlideMessage, decision: Decision, known: Iterable[str], counted: FieldMessage | None
+) -> dict[str, Any]:
     if decision.action == "name":
         if decision.slide_id is None:
             raise ReviewError("give the slide's id")
@@ -105,7 +116,7 @@ def _changes(report: SlideMessage, decision: Decision, known: Iterable[str]) -> 
     if decision.action == "void":
         if not decision.note:
             raise ReviewError("say why the slide is void")
-        return {"state": "void", "call": None, "report_revision": None}
+        return {"state": "void", "call": None, "recount": None, "report_revision": None}
     ticked = set(decision.excluded_fields)
     excluded = {"excluded_fields": [e.field_id for e in report.evidence if e.field_id in ticked]}
     if decision.action == "exclude":
@@ -115,6 +126,11 @@ def _changes(report: SlideMessage, decision: Decision, known: Iterable[str]) -> 
     if decision.seen_report not in (None, report.revision):
         raise OutdatedError("the device has revised this report; reload it and look again")
     original = call_of(report)
+    if report.outcome in PLATE_OUTCOMES:
+        return _recounted(counted, decision, known) | {
+            "report_revision": report.revision,
+            **excluded,
+        }
     call = original if decision.action == "confirm" else _corrected(decision, known)
     if call.outcome not in CONFIRMABLE:
         raise ReviewError("the device made no call to confirm; say what is on the slide")
@@ -124,6 +140,34 @@ def _changes(report: SlideMessage, decision: Decision, known: Iterable[str]) -> 
         "call": original if agrees else call,
         "report_revision": report.revision,
         **excluded,
+    }
+
+
+def _recounted(
+    counted: FieldMessage | None, decision: Decision, known: Iterable[str]
+) -> dict[str, Any]:
+    if not (counted and counted.plate) or counted.colonies_omitted:
+        raise ReviewError("the console has no colonies of this plate to review; void it if need be")
+    spellings = {name_key(label): label for label in known}
+    species = spellings.get(name_key(decision.species), decision.species) or None
+    plating = counted.plate.plating
+    if decision.dish_mm:  # The form always sends this, and leaves out the boxes that are empty.
+        typed = {"dish_mm": decision.dish_mm, "volume_ml": decision.volume_ml}
+        numbers = {key: text and text.replace(",", ".") for key, text in typed.items()}
+        plating = Plating.model_validate(dict(plating) | numbers | {"dilution": decision.dilution})
+    try:
+        changes = recount(counted, decision.marks or Marks(), species, plating)
+    except ValueError as error:
+        raise ReviewError(str(error)) from None
+    renamed = any(label != species for label in counted.plate.species) if species else False
+    return {
+        "state": "corrected" if changes.removed or changes.added or renamed else "confirmed",
+        "call": Call(
+            outcome="counted",
+            summary=changes.plate.headline,
+            organisms=[species] if species else [],
+        ),
+        "recount": changes,
     }
 
 

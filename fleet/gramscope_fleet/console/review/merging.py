@@ -27,7 +27,7 @@ from gramscope_fleet.console.store.slides import Dossier, Slide
 from gramscope_training.data.samples import SIDE_NAMES
 
 _PREFIX = "reviewed-"
-_OUR_IMAGE = re.compile(r"[0-9a-f]{64}\.jpg")
+OUR_IMAGE = re.compile(r"[0-9a-f]{64}\.jpg")
 
 
 class MergeError(GramscopeError):
@@ -73,7 +73,7 @@ def plan_merge(dossiers: Iterable[Dossier], images: Path, data: Path) -> Plan:
     earlier: dict[str, list[Path]] = {}
     for side in plan.sides:
         for path in sorted(side.glob(f"*/*/{_PREFIX}*/**/*.jpg")):
-            if _OUR_IMAGE.fullmatch(path.name):
+            if OUR_IMAGE.fullmatch(path.name):
                 earlier.setdefault(plan.within_side(path).parts[2], []).append(path)
     for dossier in dossiers:
         mark = _PREFIX + _digest(f"{dossier.slide.device_id}/{dossier.slide.examination_id}")
@@ -86,12 +86,7 @@ def plan_merge(dossiers: Iterable[Dossier], images: Path, data: Path) -> Plan:
 def carry_out(plan: Plan) -> None:
     """Safe to interrupt, and then to run again."""
     for source, target, um_per_pixel in plan.copies:
-        content = source.read_bytes()
-        if hashlib.sha256(content).hexdigest() != target.stem:
-            raise MergeError(
-                f"{source} is damaged; delete it, and open its slide in the console to fetch it "
-                "again"
-            )
+        content = verified_content(source, target.stem)
         if um_per_pixel:
             write_scale(target.parent, um_per_pixel)
         write_atomically(target, content)
@@ -102,6 +97,15 @@ def carry_out(plan: Plan) -> None:
         with suppress(OSError):  # The first folder that isn't empty ends it.
             for folder in path.parents[: len(plan.within_side(path).parts) - 1]:
                 folder.rmdir()
+
+
+def verified_content(source: Path, sha256: str) -> bytes:
+    content = source.read_bytes()
+    if hashlib.sha256(content).hexdigest() != sha256:
+        raise MergeError(
+            f"{source} is damaged; delete it, and open its slide in the console to fetch it again"
+        )
+    return content
 
 
 def class_sizes(plan: Plan) -> Counter[str]:
@@ -150,7 +154,7 @@ def _plan_slide(
     return set(targets)
 
 
-def _objection(slide: Slide, review: Review | None, background: str | None) -> str | None:
+def objection_to_review(slide: Slide, review: Review | None) -> str | None:
     if slide.state == "void":
         return "void"
     if slide.control_strain:
@@ -159,6 +163,13 @@ def _objection(slide: Slide, review: Review | None, background: str | None) -> s
         return "not confirmed or corrected"
     if slide.revised_since_review:
         return "revised by the device since the review"
+    return None
+
+
+def _objection(slide: Slide, review: Review | None, background: str | None) -> str | None:
+    if reason := objection_to_review(slide, review):
+        return reason
+    assert review and review.call
     if len(review.call.organisms) > 1:
         return "mixed"
     if not review.call.organisms and background is None:

@@ -15,6 +15,7 @@ from gramscope.link.subscriber import Expired, Span, StreamKey
 from gramscope.link.topics import check_device_id
 from gramscope.records import Record, Sha256
 from gramscope.slides.description import inert
+from gramscope.slides.report import PLATE_OUTCOMES
 from gramscope.slides.tally import STAINED
 from gramscope_fleet.console import health
 from gramscope_fleet.console.store import tables as t
@@ -133,6 +134,7 @@ def field_row(field: FieldMessage) -> dict[str, Any]:
 
 def slide_row(report: SlideMessage, time: datetime) -> dict[str, Any]:
     stained = sum(report.field_outcomes.get(outcome, 0) for outcome in STAINED)
+    stained *= report.outcome not in PLATE_OUTCOMES
     unfamiliar = report.field_outcomes.get("unfamiliar", 0)
     return {
         "device_id": report.device_id,
@@ -148,7 +150,9 @@ def slide_row(report: SlideMessage, time: datetime) -> dict[str, Any]:
         "fields_examined": report.fields_examined,
         "unfamiliar_share": unfamiliar / stained if stained else None,
         "model_sha256": report.model_sha256,
-        "words": searchable(report.slide_id, report.summary),
+        "words": searchable(
+            report.slide_id, report.summary, *(report.plate.species if report.plate else ())
+        ),
     }
 
 

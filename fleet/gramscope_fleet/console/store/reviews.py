@@ -33,6 +33,7 @@ def record(
         known_organisms=[*slides.known_organisms(connection), *classes],
         seq=(last_seq or 0) + 1,
         time=t.now(),
+        counted=slides.counted_plate(connection, dossier),
     )
     connection.execute(
         insert(t.reviews).values(

@@ -11,9 +11,10 @@ from pydantic import Field
 from sqlalchemy import ColumnElement, Connection, Select, and_, func, or_, select, tuple_
 
 from gramscope.link.messages import FieldMessage, SlideMessage
-from gramscope.link.reviews import Review, ReviewState
+from gramscope.link.reviews import Recount, Review, ReviewState
+from gramscope.plates.counts import PlateCount
 from gramscope.records import Record
-from gramscope.slides.report import SlideOutcome
+from gramscope.slides.report import PLATE_OUTCOMES, SlideOutcome
 from gramscope_fleet.console.health import control_passes
 from gramscope_fleet.console.store import tables as t
 from gramscope_fleet.console.store.database import Database
@@ -56,6 +57,10 @@ class Slide:
         return self.reviewed_slide_id or self.slide_id
 
     @property
+    def is_plate(self) -> bool:
+        return self.outcome in PLATE_OUTCOMES
+
+    @property
     def call(self) -> str:
         """The summary that stands. A void slide has none."""
         return "Void" if self.state == "void" else self.reviewed_summary or self.summary
@@ -92,6 +97,17 @@ class Dossier(NamedTuple):
     def review(self) -> Review | None:
         return self.reviews[-1] if self.reviews else None
 
+    @property
+    def recount(self) -> Recount | None:
+        return self.review.recount if self.review else None
+
+    @property
+    def plate(self) -> PlateCount | None:
+        """The count that stands."""
+        if self.slide.state == "void":
+            return None
+        return self.recount.plate if self.recount else self.report.plate
+
 
 class Search(Record):
     q: str = Field("", max_length=200)
@@ -101,10 +117,13 @@ class Search(Record):
     since: _Day | None = None
     until: _Day | None = None
     controls: bool = False
+    plates: bool = False
     before: Number | None = Field(None, description="The slide that ended the page before")
 
     def conditions(self) -> Iterator[ColumnElement[bool]]:
         yield c.control_strain.is_not(None) if self.controls else c.control_strain.is_(None)
+        if not self.controls:
+            yield c.outcome.in_(PLATE_OUTCOMES) if self.plates else c.outcome.not_in(PLATE_OUTCOMES)
         for word in map(searchable, self.q.split()):
             yield or_(*(x.contains(word, autoescape=True) for x in (c.words, c.reviewed_words)))
         if self.device:
@@ -193,6 +212,14 @@ def fields_of(
     query = query.where(f.id == id) if id else query
     messages = connection.scalars(query.order_by(f.seq).limit(limit))
     return [FieldMessage.model_validate_json(zlib.decompress(message)) for message in messages]
+
+
+def counted_plate(connection: Connection, dossier: Dossier) -> FieldMessage | None:
+    """The result that a plate's report counts, once it has arrived. Any before it were refused."""
+    if dossier.report.plate is None:
+        return None
+    photographs = fields_of(connection, dossier.slide, limit=dossier.report.fields_rejected + 1)
+    return next((each for each in photographs if each.plate), None)
 
 
 def verdicts_by_model(connection: Connection) -> dict[tuple[str, str], int]:

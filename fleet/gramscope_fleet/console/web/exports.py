@@ -7,12 +7,15 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import StreamingResponse
 
 from gramscope.link.topics import check_device_id
+from gramscope.plates.counts import PlateCount
+from gramscope.plates.rows import COLONY_COLUMNS, colony_rows
 from gramscope.slides.description import inert
 from gramscope_fleet.console.parts import Parts
+from gramscope_fleet.console.review.recounting import as_reviewed
 from gramscope_fleet.console.store import reviews, slides
 from gramscope_fleet.console.store.slides import Dossier, Number
 from gramscope_fleet.console.web.pages import Console
@@ -41,6 +44,14 @@ _COLUMNS: dict[str, Callable[[Dossier], object]] = {
     "model_sha256": lambda d: d.slide.model_sha256,
     "examination_id": lambda d: d.slide.examination_id,
 }
+_PLATE_COLUMNS: dict[str, Callable[[PlateCount], object]] = {
+    "count": lambda plate: plate.count,
+    "species": lambda plate: "; ".join(f"{label}: {n}" for label, n in plate.species.items()),
+    "range": lambda plate: plate.range,
+    "dilution": lambda plate: plate.plating.dilution,
+    "volume_ml": lambda plate: plate.plating.volume_ml,
+    "cfu_per_ml": lambda plate: plate.cfu_per_ml,
+}
 
 router = APIRouter()
 
@@ -48,9 +59,19 @@ router = APIRouter()
 @router.get("/slides.csv")
 def as_csv(console: Console, wanted: Wanted) -> Response:
     found = slides.all_dossiers(console.database, *wanted.conditions())
-    lines = map(_csv_line, chain([[*_COLUMNS]], ([*_summary(each).values()] for each in found)))
-    # Excel reads a file as UTF-8 only if it starts with this mark.
-    return _download(chain(["\ufeff"], lines), "slides.csv", "text/csv")
+    header = [*_COLUMNS, *(_PLATE_COLUMNS if wanted.plates else ())]
+    rows = (map(_summary(each).get, header) for each in found)
+    return _download_csv(header, rows, "plates.csv" if wanted.plates else "slides.csv")
+
+
+@router.get("/slides/{number}/colonies.csv")
+def colonies(console: Console, dossier: Opened) -> Response:
+    with console.database.reading() as connection:
+        counted = slides.counted_plate(connection, dossier)
+    if not (counted and dossier.plate):
+        raise HTTPException(404, "no count of this plate stands")
+    rows = colony_rows(as_reviewed(counted, dossier.recount))
+    return _download_csv(COLONY_COLUMNS, rows, f"colonies-{dossier.slide.number}.csv")
 
 
 @router.get("/slides.json")
@@ -75,7 +96,10 @@ def missed_reviews(console: Console, device_id: str, after: Number = 0) -> Respo
 
 
 def _summary(dossier: Dossier) -> dict[str, Any]:
-    return {name: read(dossier) for name, read in _COLUMNS.items()}
+    summary = {name: read(dossier) for name, read in _COLUMNS.items()}
+    if plate := dossier.plate:
+        summary |= {name: read(plate) for name, read in _PLATE_COLUMNS.items()}
+    return summary
 
 
 def _record(dossier: Dossier) -> dict[str, Any]:
@@ -94,6 +118,11 @@ def _all_fields(console: Parts, slide: slides.Slide) -> Iterator[str]:
             return
         yield from (field.model_dump_json() for field in fields)
         after = fields[-1].seq
+
+
+def _download_csv(header: Iterable[str], rows: Iterable[Iterable[object]], name: str) -> Response:
+    # Excel reads a file as UTF-8 only if it starts with this mark.
+    return _download(chain(["\ufeff", _csv_line(header)], map(_csv_line, rows)), name, "text/csv")
 
 
 def _csv_line(values: Iterable[object]) -> str:

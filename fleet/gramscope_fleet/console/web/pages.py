@@ -9,6 +9,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gramscope.slides.description import describe_field
+from gramscope.slides.report import PLATE_OUTCOMES
 from gramscope_fleet.console.parts import Parts
 from gramscope_fleet.console.store.tables import now
 
@@ -59,6 +60,7 @@ templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
+templates.globals["plate_outcomes"] = PLATE_OUTCOMES
 templates.filters |= {
     "ago": _ago,
     "local": _local,

@@ -1,11 +1,11 @@
-"""Finding slides, reading their reports and reviewing them."""
+"""Finding slides and plates, reading their reports and reviewing them."""
 
 from typing import Annotated, get_args
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Depends, Form, HTTPException, Request, Response
 
-from gramscope.slides.report import SlideOutcome
+from gramscope.slides.report import PLATE_OUTCOMES, SlideOutcome
 from gramscope_fleet.console.parts import Parts
 from gramscope_fleet.console.review.decisions import CONFIRMABLE, MOST_ORGANISMS, Decision
 from gramscope_fleet.console.store import devices, images, reviews, slides
@@ -44,6 +44,11 @@ def controls(request: Request, console: Console, wanted: Wanted) -> Response:
     return listing(request, console, wanted.model_copy(update={"controls": True}))
 
 
+@router.get("/plates")
+def plates(request: Request, console: Console, wanted: Wanted) -> Response:
+    return listing(request, console, wanted.model_copy(update={"plates": True}))
+
+
 @router.get("/slides")
 def listing(request: Request, console: Console, wanted: Wanted) -> Response:
     with console.database.reading() as connection:
@@ -57,10 +62,10 @@ def listing(request: Request, console: Console, wanted: Wanted) -> Response:
         more=len(found) > _SLIDES_A_PAGE,
         wanted=wanted,
         query=urlencode(filters),
-        filtered=bool(filters.keys() - {"controls"}),
+        filtered=bool(filters.keys() - {"controls", "plates"}),
         names=names,
         standings=get_args(slides.Standing),
-        outcomes=get_args(SlideOutcome),
+        outcomes=[x for x in get_args(SlideOutcome) if (x in PLATE_OUTCOMES) == wanted.plates],
     )
 
 
@@ -73,13 +78,16 @@ def report(request: Request, console: Console, dossier: Opened, after: Number = 
         fields = slides.fields_of(connection, slide, after=after, limit=_FIELDS_A_PAGE + 1)
         states = images.states(connection, slide.device_id, hashes - here)
         control = devices.control_before(connection, slide)
+        counted = slides.counted_plate(connection, dossier)
     gone = {sha256 for sha256, state in states.items() if state == "gone"}
     if lacking := [h for h in hashes - here - gone if states.get(h) != "wanted"]:
         with console.database.writing() as connection:
             images.want(connection, slide.device_id, lacking)
     return page(
         request,
-        "slide",
+        "plate" if slide.is_plate else "slide",
+        counted=counted,
+        dossier=dossier,
         slide=slide,
         report=dossier.report,
         review=dossier.review,

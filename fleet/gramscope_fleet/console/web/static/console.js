@@ -89,7 +89,7 @@ document.addEventListener("submit", async (event) => {
   if (once) once.disabled = false;
 });
 
-function markEdited(element) {
+export function markEdited(element) {
   for (let at = element; (at = at?.closest("[data-live]")); at = at.parentElement) edited.add(at);
 }
 
@@ -102,7 +102,7 @@ document.addEventListener("input", ({ target }) => {
 document.addEventListener("change", async ({ target }) => {
   const { submit, shows, upload } = target.dataset;
   if (submit !== undefined) target.form.requestSubmit();
-  if (shows) document.getElementById(shows).hidden = !target.checked;
+  if (shows) document.getElementById(shows).toggleAttribute("hidden", !target.checked);
   if (upload && target.files.length) {
     await send(upload, target.files[0], "answer", "Checking the model…");
     target.value = "";
