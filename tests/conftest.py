@@ -1,12 +1,17 @@
+import io
 import os
 import subprocess
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["rig.fixtures"]
+from gramscope.commands.app import main
+
+pytest_plugins = ["rig.fixtures", "rig.plates"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -51,6 +56,25 @@ def cli():
         assert done.returncode == status, done.stdout + done.stderr
         assert "Traceback" not in done.stderr, done.stderr
         return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Runs the real command in this process, where PyTorch is imported only once."""
+
+    def run(*arguments, status=0):
+        output = io.StringIO()
+        with (
+            mock.patch.object(sys, "argv", ["gramscope", *map(str, arguments)]),
+            redirect_stdout(output),
+            redirect_stderr(output),
+            pytest.raises(SystemExit) as ended,
+        ):
+            main()
+        assert (ended.value.code or 0) == status, output.getvalue()
+        return output.getvalue()
 
     return run
 

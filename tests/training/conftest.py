@@ -1,32 +1,8 @@
-import io
 import shutil
-import sys
-from contextlib import redirect_stderr, redirect_stdout
-from unittest import mock
 
 import pytest
 
-from gramscope.commands.app import main
 from gramscope.simulator import write_training_set
-
-
-@pytest.fixture(scope="session")
-def command():
-    """Runs the real command in this process, where PyTorch is imported only once."""
-
-    def run(*arguments, status=0):
-        output = io.StringIO()
-        with (
-            mock.patch.object(sys, "argv", ["gramscope", *map(str, arguments)]),
-            redirect_stdout(output),
-            redirect_stderr(output),
-            pytest.raises(SystemExit) as ended,
-        ):
-            main()
-        assert (ended.value.code or 0) == status, output.getvalue()
-        return output.getvalue()
-
-    return run
 
 
 @pytest.fixture(scope="session")

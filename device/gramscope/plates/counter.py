@@ -19,7 +19,7 @@ from gramscope.plates.traits import measure_traits
 from gramscope.reading.result import Result
 from gramscope.runtimes.interface import Session
 
-_SURE = 0.7
+_SURE = {"network": 0.6, "contours": 0.75}
 """A species is named from this probability, or this part of the neighbours' votes."""
 _DIGEST_BANDS = 16
 
@@ -73,7 +73,7 @@ class ColonyCounter:
         for (x, y, radius), chances in zip(
             circles.tolist(), sighting.probabilities.tolist(), strict=True
         ):
-            sure = (best := max(chances, default=0)) >= _SURE
+            sure = (best := max(chances, default=0)) >= _SURE[self.geometry.finder]
             colonies.append(
                 Colony(
                     x=x,

@@ -11,15 +11,17 @@ from pydantic import BeforeValidator, Field, model_validator
 from gramscope.records import Record
 
 _CROWDED_COVER = 0.6
-_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻\N{MINUS SIGN}–", "0123456789---")
+_RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻"
+_PLAIN = str.maketrans(_RAISED + "\N{MINUS SIGN}–", "0123456789---")
 
 
 def _parse_dilution(value: object) -> object:
     """A dilution can't concentrate, so 1000, 1:1000, 0.001 and 10^-3 can only mean one thing."""
-    text = re.sub(r"\s|^1\s*[:/]", "", str(value).translate(_SUPERSCRIPTS))
+    text = re.sub(f"([{_RAISED}]+)", r"^\1", str(value).strip()).translate(_PLAIN)
+    text = re.sub(r"\s|^1\s*[:/]", "", text)
     if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text):
         text = text.replace(",", "")
-    if re.match(r"10\^?-|10\^", text) or re.fullmatch(r"10[²³¹⁰⁴-⁹]+", str(value).strip()):
+    if re.match(r"10[-^]", text):
         text = "1e" + text[2:].lstrip("^")
     try:
         factor = float(text.replace(",", "."))

@@ -8,9 +8,10 @@ import numpy as np
 from gramscope.bundle.zips import ZIP_ERRORS
 from gramscope.errors import BundleError
 from gramscope.plates.dish import Doubles
+from gramscope.plates.traits import Traits
 
 _MOST_PEERS = 200
-_PEER_REACH = 2.0
+_PEER_REACH = 3.0
 """In units of `spread`."""
 _DEGREES_OF_FREEDOM = 8
 """Heavy tails, since a species is known from few plates."""
@@ -28,10 +29,14 @@ class Species:
     """(traits, traits): undoes how one species varies from plate to plate."""
     spread: Doubles
     """(traits,): how colonies vary on one pure plate."""
+    lighting: Doubles
+    """(traits,): what being lighter than the agar adds, whatever the species."""
     log_priors: Doubles
+    """Of each species' number of plates."""
 
-    def probabilities(self, traits: Doubles) -> Doubles:
+    def probabilities(self, measured: Traits) -> Doubles:
         """A row for each of one plate's colonies. It is all zeros for a stranger."""
+        traits = measured.values - measured.lighter[:, None] * self.lighting
         if not (len(traits) and len(self.centres)):
             return np.zeros((len(traits), len(self.centres)))
         offsets = (self._pooled(traits)[:, None] - self.centres) @ self.whitening
@@ -39,7 +44,9 @@ class Species:
         odds = (1 + distances / _DEGREES_OF_FREEDOM) ** (-(_DEGREES_OF_FREEDOM + count) / 2)
         odds *= np.exp(self.log_priors)
         familiar = distances.min(1, keepdims=True) <= _STRANGEST * count
-        return np.asarray(odds / odds.sum(1, keepdims=True) * familiar)
+        # Laplace's rule: so few plates can't make anything certain.
+        surest = 1 - 1 / (np.exp(self.log_priors).sum() + 2)
+        return np.asarray(np.minimum(odds / odds.sum(1, keepdims=True), surest) * familiar)
 
     def _pooled(self, traits: Doubles) -> Doubles:
         """Each colony moves toward those that look like it, which print and neighbours rarely

@@ -1,52 +1,78 @@
 """What tells species apart for `plates`: a colony's size, density, colour and cross-section.
 
 Each is a median round the colony, so print, the rim and neighbours that cover part of it count
-for little. None depends on whether the colony is lighter or darker than its agar.
+for little.
 """
+
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from gramscope.plates.dish import Doubles
 from gramscope.plates.flattening import FlatDish
 
-TRAITS = ("size", "density", "yellowness", "greenness", "dome", "margin", "edge", "roughness")
-LEAST_SPREADS = (0.05, 0.05, 0.02, 0.02, 0.02, 0.02, 0.02, 0.05, 0.3)
+TRAITS = ("size", "density", "yellowness", "greenness", "dome")
+LEAST_SPREADS = (0.02, 0.02, 0.02, 0.02, 0.02)
 
-_REACHES = np.array([0.12, 0.3, 0.45, 0.6, 0.72, 0.82, 0.92, 1.02, 1.3])
-_ANGLES = np.arange(15) * 2 * np.pi / 15
+_STEPS = 16
+"""Of the cross-section, in one radius."""
+_REACHES = np.arange(23) / _STEPS
+_BODY, _AGAR = slice(2, 12), slice(20, 23)
+_EDGE_LEVEL = 0.2
+_ANGLES = np.arange(21) * 2 * np.pi / 21
 _DARK_LEVELS = 10
 _MOST_ROWS = 2**14
 """OpenCV's remap takes fewer than 2¹⁵."""
 
 
-def measure_traits(dish: FlatDish, circles: Doubles) -> Doubles:
-    """A row of `TRAITS` for each circle (x, y, radius) of the flat picture."""
-    samples = np.log(_sample(dish, circles) + np.float32(_DARK_LEVELS))
-    rings = np.sort(samples, axis=2)[:, :, len(_ANGLES) // 2]
-    densities = rings[:, :-1] - rings[:, -1:]
-    body = densities[:, :5].mean(1)
-    strength = np.abs(body).mean(1) + 0.005
-    profile = densities.mean(2) * np.sign(body.mean(1, keepdims=True))
-    profile /= np.abs(profile).max(1, keepdims=True) + 0.005
-    grey = samples[:, 1:5].mean(3)
-    steps = np.abs(grey - np.roll(grey, 1, axis=2)).reshape(len(circles), 4 * len(_ANGLES))
-    return np.column_stack(
-        [
-            np.log(circles[:, 2] / dish.side_px),
-            np.log(strength),
-            (body[:, 0] - body[:, 2]) / strength,
-            (body[:, 1] - (body[:, 0] + body[:, 2]) / 2) / strength,
-            profile[:, 1:3].mean(1) - profile[:, 3:5].mean(1),
-            profile[:, 4:6].mean(1) - profile[:, 2:4].mean(1),
-            profile[:, 5] - profile[:, 7],
-            np.log(np.median(steps, axis=1) / strength + 0.01),
-            np.sign(body.mean(1)),
-        ]
+class Traits(NamedTuple):
+    values: Doubles
+    """A row of `TRAITS` for each colony."""
+    lighter: NDArray[np.bool_]
+    """Than its agar, which says that it is lit from the side or the front."""
+
+
+def measure_traits(dish: FlatDish, circles: Doubles) -> Traits:
+    """`circles` are rows of x, y and radius in the flat picture."""
+    medians = np.sort(_sample(dish, circles), axis=2)[:, :, len(_ANGLES) // 2]
+    rings = np.log(medians + _DARK_LEVELS, dtype=float)
+    densities = rings - rings[:, _AGAR].mean(1, keepdims=True)
+    body = densities[:, _BODY].mean(1)
+    strength, lighter = np.abs(body).mean(1) + 0.005, body.mean(1) > 0
+    profile = densities.mean(2) * np.where(lighter, 1, -1)[:, None]
+    profile /= profile[:, 1:_STEPS].max(1, keepdims=True).clip(0) + 0.005
+    # Boxes are drawn loosely or tightly, so the edge is found afresh.
+    edge = _edge(profile)
+    inner, outer = (_at(profile, edge * reach) for reach in (0.25, 0.65))
+    red, green, blue = body.T / strength
+    columns = (
+        np.log(circles[:, 2] * edge / _STEPS / dish.side_px),
+        np.log(strength),
+        red - blue,
+        green - 0.8 * red - 0.2 * blue,  # Yellow pigment alone takes a little green too.
+        inner - outer,
     )
+    return Traits(np.column_stack(columns), lighter)
 
 
-def _sample(dish: FlatDish, circles: Doubles) -> np.typing.NDArray[np.float32]:
+def _edge(profile: Doubles) -> Doubles:
+    """The last step at which each profile falls through `_EDGE_LEVEL`."""
+    last = len(_REACHES) - 2
+    step = last - np.argmax(profile[:, last::-1] > _EDGE_LEVEL, axis=1)
+    inside, outside = _at(profile, step), _at(profile, step + 1)
+    part = (inside - _EDGE_LEVEL) / np.maximum(inside - outside, 1e-3)
+    return np.asarray(np.maximum(step + part.clip(0, 1), 1))
+
+
+def _at(profile: Doubles, steps: NDArray[Any]) -> Doubles:
+    """Each row's value at its own fractional step."""
+    weights = np.maximum(1 - np.abs(np.arange(len(_REACHES)) - steps[:, None]), 0)
+    return np.asarray((profile * weights).sum(1))
+
+
+def _sample(dish: FlatDish, circles: Doubles) -> NDArray[np.float32]:
     """Shape (colonies, reaches, angles, 3)."""
     parts = [np.empty((0, _REACHES.size * _ANGLES.size, 3), np.float32)]
     for start in range(0, len(circles), _MOST_ROWS):

@@ -1,5 +1,6 @@
 """Finds plates and their colonies' boxes in COCO annotation files."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -21,7 +22,6 @@ UNNAMED = "colony"
 
 _UNNAMED_KEYS = (UNNAMED, "colonies", "cfu", "unknown", "")
 _MAX_FILE_BYTES = 500_000_000
-_BOM = b"\xef\xbb\xbf"
 
 
 class CocoImage(Record):
@@ -120,7 +120,7 @@ def read_coco(file: Path) -> Coco:
     if file.stat().st_size > _MAX_FILE_BYTES:
         raise GramscopeError(f"{file} is over {_MAX_FILE_BYTES // 10**6} MB; split it in several")
     try:
-        return Coco.model_validate_json(file.read_bytes().removeprefix(_BOM))
+        return Coco.model_validate_json(_text(file.read_bytes()))
     except ValidationError as error:
         raise GramscopeError(
             f"{file} can't be read as COCO ({explain(error)}); export it again"
@@ -131,7 +131,14 @@ def _looks_like_coco(file: Path) -> bool:
     if "annotations" in file.name.lower():
         return True  # Even if it is damaged, which then gets its own message.
     with file.open("rb") as opened:
-        return re.search(rb'"(file_name|bbox)"', opened.read(1_000_000)) is not None
+        return re.search('"(file_name|bbox)"', _text(opened.read(1_000_000))) is not None
+
+
+def _text(content: bytes) -> str:
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError:
+        return content.decode("cp1252", "replace")
 
 
 def _plates_in(

@@ -1,0 +1,129 @@
+"""The arithmetic of counts, targets, scores, features and swarms."""
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import ValidationError
+
+from gramscope.plates.centres import decode
+from gramscope.plates.contours import top_hat
+from gramscope.plates.counts import Circle, Colony, PlateCount, Plating
+from gramscope.plates.features import FEATURES, measure_features
+from gramscope_training.plates.scoring import is_close, match
+from gramscope_training.plates.swarms import Search
+from gramscope_training.plates.targets import encode
+
+DISH = Circle(x=500, y=500, radius=450)
+
+
+def counted(count, radius=3, **plating):
+    colony = Colony(x=1, y=1, radius=radius, diameter_mm=1)
+    return PlateCount.of([colony] * count, DISH, Plating(**plating))
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ["1:1000", "1/1000", "1 : 1,000", "1e-3", "10^-3", "10-3", "10⁻³", "10³", 0.001, "0,001", 1000],
+)
+def test_a_dilution_means_the_same_however_it_is_written(typed):
+    assert Plating(dilution=typed, volume_ml=1).dilution == 1000
+
+
+@pytest.mark.parametrize(
+    "plating",
+    [{"dilution": each, "volume_ml": 1} for each in ("-3", "0", "nan", "2:5", "neat")]
+    + [{"dilution": 10}, {"volume_ml": 1}, {"countable": "300-30"}],
+)
+def test_an_unclear_plating_is_refused(plating):
+    with pytest.raises(ValidationError):
+        Plating(**plating)
+
+
+@pytest.mark.parametrize(
+    ("count", "place", "cfu_per_ml", "text"),
+    [
+        (0, "below", 0, "< 1.0×10^4 CFU/mL"),
+        (29, "below", 2.9e5, "2.9×10^5 CFU/mL (estimated)"),
+        (30, "within", 3e5, "3.0×10^5 CFU/mL"),
+        (125, "within", 1.25e6, "1.3×10^6 CFU/mL"),
+        (300, "within", 3e6, "3.0×10^6 CFU/mL"),
+        (301, "above", None, "> 3.0×10^6 CFU/mL"),
+    ],
+)
+def test_cfu_per_ml_follows_the_countable_range(count, place, cfu_per_ml, text):
+    plate = counted(count, dilution="1:1000", volume_ml=0.1)
+    assert (plate.range, plate.cfu_per_ml, plate.concentration) == (place, cfu_per_ml, text)
+    assert plate.too_numerous == (place == "above") and counted(count).cfu_per_ml is None
+
+
+def test_colonies_that_cover_the_dish_are_too_numerous_whatever_their_count():
+    assert counted(100, radius=40).too_numerous and not counted(100, radius=20).too_numerous
+
+
+def decoded(circles, side_px):
+    outputs = encode(circles, side_px)[:4]
+    outputs[0] = 20 * (outputs[0] - 0.5)
+    return decode(outputs, side_px, 0.5)[0]
+
+
+@given(st.lists(st.tuples(st.floats(-9, 9), st.floats(-9, 9), st.floats(2, 30)), max_size=9))
+def test_what_the_detector_is_taught_decodes_to_the_same_circles(jitters):
+    circles = np.array(jitters).reshape(-1, 3)
+    circles[:, :2] += 45 + 80 * np.stack(divmod(np.arange(len(circles)), 3), 1)
+    found = decoded(circles, 256)
+    assert len(found) == len(circles)
+    assert all(np.abs(found - circle).max(1).min() < 0.01 for circle in circles)
+
+
+def test_there_is_no_cap_on_colonies():
+    x, y = np.meshgrid(*[np.arange(6, 506, 9)] * 2)
+    assert len(decoded(np.stack([x.ravel(), y.ravel(), np.full(x.size, 4)], 1), 512)) == 56**2
+
+
+def test_a_box_is_matched_once_and_an_empty_dish_must_count_zero():
+    boxes = np.array([[0, 0, 10, 10], [6, 0, 10, 10.0]])
+    assert match(np.array([[9, 5], [9, 5], [9, 5], [40, 5]]), boxes) == [1, 0, None, None]
+    assert is_close(4, 3) and is_close(105, 100) and not (is_close(106, 100) or is_close(1, 0))
+
+
+def test_the_fast_top_hat_is_close_to_the_exact_one():
+    x, y = np.meshgrid(np.arange(256), np.arange(256))
+    grey = (60 + 0.2 * x + 0.1 * y + 80 * (np.hypot(x - 120, y - 130) < 20)).astype(np.uint8)
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (81, 81))
+    exact = cv2.morphologyEx(grey, cv2.MORPH_TOPHAT, disc)
+    assert cv2.absdiff(top_hat(grey, 40), exact).max() <= 4
+
+
+def test_the_19_features_of_a_plain_ellipse():
+    picture = cv2.ellipse(
+        np.zeros((200, 200, 3), "u1"), ((100, 100), (120, 60), 0), (200, 100, 0), -1
+    )
+    contours = cv2.findContours(picture[..., 0].copy(), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
+    found = dict(zip(FEATURES, measure_features(picture, contours)[0], strict=True))
+    expected = {
+        "area": np.log(np.pi * 60 * 30),
+        "eccentricity": 0.75**0.5,
+        "circularity": 0.84,
+        "mass offset": 0,
+        "hue": 120,
+        "saturation": 1,
+        "value": 200 / 255,
+        "contrast": 0,
+        "energy": 1,
+        "Hu 1": np.log(2.5 / (4 * np.pi)),
+        "Zernike 2,0": 0,
+    }
+    assert len(found) == 19
+    assert {name: found[name] for name in expected} == pytest.approx(expected, abs=0.04)
+
+
+def test_every_swarm_improves_and_the_improved_one_finds_the_best_subset():
+    wanted, ends = np.arange(19) % 4 == 0, {}
+    for method in ("pso", "ssa", "issa"):
+        search = Search(lambda m: (m != wanted).mean(), 19, 10, 100, np.random.default_rng(0))
+        ends[method] = (search.run(method) != wanted).mean()
+        assert search.curve == sorted(search.curve, reverse=True) and len(search.curve) == 100
+        assert ends[method] == search.curve[-1] < search.curve[0]
+    assert ends["issa"] <= 1 / 19
