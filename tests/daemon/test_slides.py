@@ -118,18 +118,22 @@ def test_no_file_that_was_out_of_reach_lands_on_the_next_slide(make_daemon):
     daemon.ask("start_slide", "A")
     for name in ("resumed.jpg", "stalled.jpg"):
         (daemon.inbox / name).write_bytes(content[:9000])
-    daemon.wait_for_fields(2)
+    bitmap = encoded(RODS, format="BMP")
+    (daemon.inbox / "preallocated.bmp").write_bytes(bitmap[:-4000].ljust(len(bitmap), b"\0"))
+    daemon.wait_for_fields(3)
     (daemon.inbox / "resumed.jpg").write_bytes(content)
     share = daemon.inbox.rename(daemon.inbox.with_name("away"))
     save_fields(share, RODS)
     assert "can't be listed" in daemon.ask("start_slide", "B").error
     share.rename(daemon.inbox)
-    daemon.wait_for_fields(4)
-    assert daemon.ask("end_slide", "A").slide.field_outcomes == {"error": 2, "identified": 2}
+    daemon.wait_for_fields(5)
+    outcomes = daemon.ask("end_slide", "A").slide.field_outcomes
+    assert (outcomes["error"], sum(outcomes.values())) == (2, 5)
 
     daemon.ask("start_slide", "B")
     (daemon.inbox / "stalled.jpg").write_bytes(content)
-    daemon.wait_for_fields(5)
+    (daemon.inbox / "preallocated.bmp").write_bytes(bitmap)
+    daemon.wait_for_fields(7)
     assert daemon.ask("end_slide", "B").slide.field_outcomes == {}
 
 

@@ -148,7 +148,7 @@ class FolderIntake:
                     self._watch.finish(arrival)
 
     def _record(self, arrival: Arrival, content: Content) -> None:
-        path, filing = self._watch.path(arrival), self._clerk.filing_for(arrival)
+        path, filing = self._watch.path(arrival), self._clerk.filing_for(arrival, content)
         if content.pixels is None:
             field = Result.failed(printable(path), content.error or "")
         else:

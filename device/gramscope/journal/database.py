@@ -29,7 +29,7 @@ _MIGRATIONS = (
         folder BLOB NOT NULL, name BLOB NOT NULL,
         size INTEGER NOT NULL, mtime_ns INTEGER NOT NULL, ctime_ns INTEGER NOT NULL,
         sha256 TEXT, field_id TEXT NOT NULL, examination_id TEXT NOT NULL,
-        result TEXT NOT NULL,
+        result TEXT NOT NULL, looked_unfinished INTEGER NOT NULL,
         UNIQUE (folder, name)
     );
     CREATE INDEX files_by_content ON files (folder, sha256, mtime_ns);

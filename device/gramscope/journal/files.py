@@ -30,6 +30,7 @@ class KnownFile(NamedTuple):
     examination_id: str
     result: str
     """JSON without patches, from which the slide can be counted again."""
+    looked_unfinished: bool = False
 
 
 class Files:
@@ -63,9 +64,10 @@ class Files:
         with self._database.transaction():
             self.forget(file.folder, instead_of)
             self._database.execute(
-                "REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                "REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 *(os.fsencode(file.folder), name, *file.version),
                 *(file.sha256, file.field_id, file.examination_id, file.result),
+                file.looked_unfinished,
             )
             if not file.folder:
                 self._database.execute("DELETE FROM strays WHERE name = ?", name)
