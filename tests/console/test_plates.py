@@ -31,13 +31,15 @@ def test_a_plate_is_counted_corrected_and_merged(tmp_path, need, page, cleanup, 
     lab = Lab(tmp_path)
     cleanup(lab.close)
     plating = {"GRAMSCOPE_PLATING_DILUTION": "1:10", "GRAMSCOPE_PLATING_VOLUME_ML": "0.1"}
-    daemon, heard = lab.enrol("bench", variant=None, environment=plating).start(), lab.listen()
+    daemon = lab.enrol("bench", model=None, variant=None, environment=plating).launch()
+    (heard := lab.listen()).wait("status", state="online")
     console = Console(tmp_path / "console", "--site", lab.site.folder)
     cleanup(console.stop)
     console.start()
     cli("deploy", issa_bundle, "--site", lab.site.folder)
 
     # A scanned id waits for a photograph that can be counted. Other plates take their file's name.
+    daemon.wait_until(lambda status: status.model_sha256)
     daemon.ask("start_slide", "P-1")
     save(PLATE.pixels[:100], daemon.inbox / "a.png")
     daemon.wait_for_fields(1)

@@ -67,7 +67,7 @@ def test_what_cannot_be_counted_says_why(spoil, outcome, words):
 
 
 def test_a_microscopes_field_is_no_dish_even_through_a_round_eyepiece():
-    field = draw_field([SPECIES[0]], seed=1, width=1024, height=768)
+    field = draw_field(SPECIES[0], seed=1, width=1024, height=768)
     assert refusal_of(field).reason == NO_DISH
     eyepiece = cv2.circle(np.zeros_like(field), (512, 384), 360, (1, 1, 1), -1)
     assert refusal_of(field * eyepiece).reason == NO_DISH

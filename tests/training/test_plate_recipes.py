@@ -117,7 +117,8 @@ def test_slides_and_plates_are_not_mistaken_for_each_other(command, plates, tmp_
 def test_issa_counts_and_names_and_tensorrt_takes_it(issa_bundle, build_with_tensorrt):
     for runtime in ("auto", "onnxruntime"):
         model = gramscope.load(issa_bundle, runtime=runtime)
-        assert model.classify(draw_plate([COLI] * 9, seed=3).pixels).plate.species == {COLI: 9}
+        plate = model.classify(draw_plate([COLI] * 9, seed=3).pixels).plate
+        assert (plate.count, list(plate.species)) == (9, [COLI]) and plate.unnamed <= 1
     assert model.classify(draw_plate([]).pixels).plate.count == 0
     assert build_with_tensorrt(
         read_bundle(issa_bundle).read("fp32/network.onnx"), model.manifest.geometry

@@ -1,7 +1,7 @@
 """`issa`: k nearest neighbours, as a network so that it exports like any other."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from gramscope.plates.geometry import FEATURE_COUNT
 from gramscope_training.networks.interface import Exportable
@@ -29,4 +29,5 @@ class Neighbours(Exportable):
         nearness = 2 * query @ self.points.T - self.points.square().sum(1)
         nearest, rows = nearness.topk(self.neighbours)
         distance = query.square().sum(1, keepdim=True) - nearest.mean(1, keepdim=True)
-        return nn.functional.embedding(rows, self.classes).mean(1), distance
+        votes = self.classes.index_select(0, rows.flatten()).unflatten(0, (-1, self.neighbours))
+        return votes.mean(1), distance

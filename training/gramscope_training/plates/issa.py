@@ -58,13 +58,14 @@ def segment(plate: Plate) -> list[Segmented]:
 
 
 def best_threshold(plates: Sequence[Sequence[Segmented]]) -> int:
-    """The index of the one with the best mean F1 on these plates."""
+    """The index of the one with the best mean F1 on these plates; of equals, the middle one."""
 
     def f_score(each: Segmented) -> float:
         right = sum(box is not None for box in each.boxes)
         return 2 * right / max(len(each.boxes) + len(each.plate.boxes), 1)
 
-    return int(np.mean([list(map(f_score, plate)) for plate in plates], 0).argmax())
+    means = np.mean([list(map(f_score, plate)) for plate in plates], 0)
+    return int(np.median(np.flatnonzero(means == means.max())))
 
 
 def examples_of(plates: Sequence[Segmented], labels: Sequence[str]) -> Examples:
