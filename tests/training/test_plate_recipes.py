@@ -64,6 +64,13 @@ def test_a_colony_like_no_known_species_is_counted_and_left_unnamed(detector):
     assert plate.unnamed == plate.count >= 6
 
 
+def test_growth_that_has_run_together_is_not_passed_off_as_a_few_colonies(detector):
+    streaked = draw_plate([AUREUS] * 3).pixels
+    streaked[150:290, 220:500] //= 2
+    result = gramscope.load(detector).classify(streaked)
+    assert (result.outcome, result.colonies) == ("uncertain", []) and "confluent" in result.reason
+
+
 def test_classify_gives_json_a_row_a_colony_and_overlays(command, detector, tmp_path):
     Image.fromarray(MIXED.pixels).save(tmp_path / "=a.png")
     Image.fromarray(draw_plate([]).pixels).save(tmp_path / "empty.jpg")

@@ -22,6 +22,7 @@ from gramscope.runtimes.interface import Session
 _SURE = {"network": 0.6, "contours": 0.75}
 """A species is named from this probability, or this part of the neighbours' votes."""
 _DIGEST_BANDS = 16
+_MOST_UNEXPLAINED = 0.15
 
 
 class Sighting(NamedTuple):
@@ -57,7 +58,14 @@ class ColonyCounter:
         if refusal:
             return Result.model_validate(seen | refusal._asdict())
         assert dish
-        colonies, plate = self.interpret(dish, self.look(dish), plating)
+        colonies, plate = self.interpret(dish, sighting := self.look(dish), plating)
+        covered = 0 if plate.too_numerous else dish.unexplained(sighting.circles)
+        if covered > _MOST_UNEXPLAINED:
+            reason = (
+                f"{covered:.0%} of the agar is under confluent growth, glare or a label; "
+                "count it by eye, or plate a higher dilution"
+            )
+            return Result.model_validate(seen | {"outcome": "uncertain", "reason": reason})
         found = {"outcome": "counted", "sharp": True, "colonies": colonies, "plate": plate}
         if plate.too_numerous:
             found["reason"] = "too numerous to count; plate a higher dilution"

@@ -98,7 +98,7 @@ def _find_rim(points: Doubles, normals: Doubles, size: tuple[int, int]) -> Rim |
     support *= np.convolve(edges[0] - _MIN_FACING_PART * edges[1], np.ones(3), "same") > 0
     rings = [
         radius
-        for radius in np.flatnonzero(support >= _MIN_SUPPORT * _MIN_IN_VIEW)
+        for radius in np.flatnonzero(support >= _MIN_SUPPORT * _MIN_IN_VIEW).tolist()
         if radius >= smallest
         and (seen := shape.in_view(radius, *size)) >= _MIN_IN_VIEW
         and support[radius] >= _MIN_SUPPORT * seen
@@ -127,7 +127,7 @@ def _vote(points: Doubles, normals: Doubles, size: tuple[int, int], smallest: fl
     inside = (columns >= 0) & (columns < wide) & (rows >= 0) & (rows < high)
     votes = np.bincount((rows * wide + columns)[inside], minlength=wide * high)
     smooth = cv2.GaussianBlur(votes.reshape(high, wide).astype(np.float32), (0, 0), 1.5)
-    return (np.array(cv2.minMaxLoc(smooth)[3]) + 0.5) * cell_px
+    return (np.array(cv2.minMaxLoc(smooth)[3], np.float64) + 0.5) * cell_px
 
 
 def _fit_shape(points: Doubles, normals: Doubles, centre: Doubles, smallest: float) -> Rim | None:

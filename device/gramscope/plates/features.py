@@ -1,7 +1,7 @@
 """The 19 features of a colony for `issa`. The paper names only their families."""
 
 from functools import cache
-from math import factorial
+from math import factorial, hypot
 
 import cv2
 import numpy as np
@@ -40,7 +40,7 @@ def _measure(picture: Pixels, contour: Contour) -> list[float]:
     minor, major = np.linalg.eigvalsh(
         [[shape["mu20"], shape["mu11"]], [shape["mu11"], shape["mu02"]]]
     )
-    offset = np.hypot(*(mass[key] / mass["m00"] - shape[key] / area for key in ("m10", "m01")))
+    offset = hypot(*(mass[key] / mass["m00"] - shape[key] / area for key in ("m10", "m01")))
     mean = np.array([[cv2.mean(colour, mask)[:3]]], np.float32) / 255
     hue, saturation, value = cv2.cvtColor(mean, cv2.COLOR_RGB2HSV)[0, 0]
     return [
@@ -69,7 +69,7 @@ def _texture(grey: Pixels, inside: NDArray[np.bool_]) -> list[float]:
     shares = np.bincount(first * _GREY_LEVELS + second) / len(first)
     squares = (first - second) ** 2
     correlation = 1 - squares.mean() / (2 * first.var()) if first.var() else 1
-    return [squares.mean(), correlation, np.sqrt(shares @ shares), (1 / (1 + squares)).mean()]
+    return [squares.mean(), correlation, float(np.linalg.norm(shares)), (1 / (1 + squares)).mean()]
 
 
 def _zernike(grey: Pixels) -> list[float]:

@@ -14,6 +14,8 @@ from gramscope.plates.dish import Doubles, Rim
 MID_LEVEL = 128
 _COARSE_PX = 48
 _AGAR_REACH = 0.82
+_PATCHY_PX = 96
+_COVERED = 0.1
 _DARK_LEVELS = 40
 """Added to the agar's level, so that noise on black agar isn't taken for contrast."""
 _KNEE = 0.04
@@ -61,8 +63,8 @@ class FlatDish:
         across = np.linspace(-1, 1, _COARSE_PX, dtype=np.float32)
         x, y = np.meshgrid(across, across)
         inward = np.minimum(1, _AGAR_REACH / np.hypot(x, y))
-        x, y = ((axis * inward + 1) * (self.side_px - 1) / 2 for axis in (x, y))
-        samples = cv2.remap(self.picture, x, y, cv2.INTER_LINEAR)
+        columns, rows = ((axis * inward + 1) * (self.side_px - 1) / 2 for axis in (x, y))
+        samples = cv2.remap(self.picture, columns, rows, cv2.INTER_LINEAR)
         return np.asarray(cv2.blur(cv2.medianBlur(samples, _COARSE_PX // 2 + 1), (5, 5)), np.uint8)
 
     @cached_property
@@ -92,6 +94,17 @@ class FlatDish:
     def network_input(self) -> Pixels:
         return np.asarray(cv2.LUT(self.difference, to_levels(self._contrasts)), np.uint8)
 
+    def unexplained(self, circles: Doubles) -> float:
+        """The part of the agar that is covered by something broader than print, yet by none of
+        `circles`."""
+        step = self.side_px // _PATCHY_PX
+        broad = cv2.medianBlur(np.ascontiguousarray(self.difference[::step, ::step]), 5)
+        bare, half = np.zeros(broad.shape[:2], np.uint8), len(broad) // 2
+        area = cv2.circle(bare, (half, half), int(_AGAR_REACH * half), 1, -1).sum()
+        for x, y, radius in (circles / step).tolist():
+            cv2.circle(bare, (round(x), round(y)), round(1.2 * radius + 1), 0, -1)
+        return float((np.abs(self.contrast(broad)).mean(2)[bare > 0] > _COVERED).sum() / area)
+
     def to_photograph(self, circles: Doubles) -> Doubles:
         """Rows of x, y and radius, from this picture's pixels to the photograph's."""
         unit = (circles[:, :2] - (self.side_px - 1) / 2) * 2 / self.side_px
@@ -109,4 +122,4 @@ def to_levels(contrast: NDArray[np.float32]) -> Pixels:
     knees = contrast * np.float32(1 / _KNEE)
     # NumPy's own arcsinh takes five times as long.
     levels = np.log(knees + np.sqrt(knees * knees + 1)) * np.float32(_LEVELS_PER_KNEE)
-    return np.clip(levels + np.float32(MID_LEVEL + 0.5), 0, 255).astype(np.uint8)
+    return np.asarray(np.clip(levels + np.float32(MID_LEVEL + 0.5), 0, 255), np.uint8)

@@ -12,7 +12,7 @@ from gramscope.reading.result import Outcome
 
 NO_DISH = "no Petri dish was found; photograph one whole dish from above"
 
-_MIN_FOCUS = 0.175
+_MIN_FOCUS = 0.2
 _DARKEST_HIGHLIGHT, _BURNT_LEVEL = 20, 253
 _AGAR_EDGE = 0.9
 _ENLARGEMENT = 1.25
@@ -76,4 +76,4 @@ def _focus(dish: FlatDish) -> float:
     rays = cv2.remap(dish.picture, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     grey = rays.mean(2)
     steep, whole = (np.abs(grey[:, span:] - grey[:, :-span]).max(1) for span in (1, 8))
-    return min(float(np.median(steep / (whole + 1))), 1)
+    return min(float(np.percentile(steep / (whole + 1), 80)), 1)

@@ -10,15 +10,14 @@ COLONY_COLUMNS = ("source", "outcome", "colony", *_OF_COLONY, *_OF_PLATE, "detai
 def colony_rows(result: Result) -> list[list[object]]:
     """A row for each colony. A plate with none has one row all the same, so that it shows."""
     totals = [getattr(result.plate, name, None) for name in _OF_PLATE]
-    numbered = list(enumerate(result.colonies, 1)) or [(None, None)]
     return [
         [
             result.source,
             result.outcome,
-            number,
+            number if colony else None,
             *(getattr(colony, name, None) for name in _OF_COLONY),
             *totals,
             result.error or result.reason,
         ]
-        for number, colony in numbered
+        for number, colony in enumerate(result.colonies or [None], 1)
     ]

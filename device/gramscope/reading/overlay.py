@@ -49,7 +49,7 @@ def draw_colonies(frame: Pixels, colonies: Sequence[Colony], plate: PlateCount) 
         # A pale ring beside the dark one shows on any agar.
         ring(colony, (255, 255, 255), 3 * unit)
         ring(colony, _colour(colony.label, _UNNAMED_COLONY), 2 * unit)
-    key = [(plate.headline, _NO_NAME)]
+    key: list[tuple[str, tuple[int, ...]]] = [(plate.headline, _NO_NAME)]
     key += [(f"{count} {label}", _colour(label)) for label, count in plate.species.items()]
     key += [(f"{plate.unnamed} unnamed", _UNNAMED_COLONY)] * bool(plate.species and plate.unnamed)
     # The default font has no multiplication sign.

@@ -100,7 +100,7 @@ def train(
         overwrite=overwrite,
     )
     if run := job.run():
-        for side, metrics in (*run.record.metrics.items(), *run.record.plate_metrics.items()):
+        for side, metrics in (run.record.metrics | run.record.plate_metrics).items():
             console.print(f"{'Validation' if side == 'val' else 'Test'}: {metrics.score}")
         console.print(f"Report: {out / REPORT}\nNext: gramscope export {out} --out model.gsm")
     accelerator.end_training()

@@ -119,7 +119,7 @@ def _plant(
     growth, scale = np.zeros_like(scene), np.exp(random.uniform(-0.4, 0.3))
     strength, planted = np.exp(random.uniform(-0.5, 0.2)), len(circles)
     for _ in range(random.integers(1, np.clip(110 / cutouts[0].radius / scale, 3, 16))):
-        cutout = cutouts[random.integers(len(cutouts))]
+        cutout = cutouts[int(random.integers(len(cutouts)))]
         own_scale = scale * random.uniform(0.85, 1.15)
         radius, centre = cutout.radius * own_scale, random.uniform(0, CROP_PX, 2)
         if len(circles) > planted and random.random() < 0.55:

@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 from fastapi import APIRouter, Form, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from gramscope.bundle.manifest import Manifest
+from gramscope.bundle.manifest import AnyManifest
 from gramscope.errors import BundleError, GramscopeError
 from gramscope.records import Sha256
 from gramscope_fleet.console.health import Device
@@ -27,7 +27,7 @@ router = APIRouter()
 
 class _Model(NamedTuple):
     sha256: str
-    manifest: Manifest | None
+    manifest: AnyManifest | None
     """None if the site has no copy."""
     devices: list[Device]
     confirmed: int
