@@ -1,18 +1,24 @@
 """Fits a variant's thresholds to what it saw of the training and validation frames."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
+from gramscope.reading.evidence import evidence_weights
+from gramscope.reading.familiarity import Floats
+from gramscope.reading.mixtures import standings
 from gramscope.reading.morphotypes import is_background
-from gramscope.reading.quality import QualityLimits, judge
+from gramscope.reading.quality import MIN_COVERAGE, QualityLimits, judge
 from gramscope.reading.thresholds import Thresholds
 from gramscope_export.probes import Sighting
 from gramscope_training.evaluation.metrics import Predictions
 
 _MIN_FOCUS_FLOOR = 0.28
+_ECHOES_COVERED = 0.98
+_SOFTMAX_ECHO = -1.0
 
 
 def fit_quality(sightings: Sequence[Sighting]) -> QualityLimits:
@@ -29,6 +35,22 @@ def fit_quality(sightings: Sequence[Sighting]) -> QualityLimits:
         min_lamp_level=round(min(usual.min_lamp_level, lamp_level / 2), 1),
         clipping_allowed=np.mean([quality.clipped for quality in qualities]).item() > 0.02,
     )
+
+
+def fit_echoes(sightings: Sequence[Sighting], labels: Sequence[str]) -> Floats:
+    """`Familiarity.echoes`. A network that must pick one class has none to measure."""
+    echoes = np.full((len(labels), len(labels)), _SOFTMAX_ECHO, np.float32)
+    if not any(probe.kind == "mixed" for probe, _ in sightings):
+        return echoes
+    heard = defaultdict(list)
+    for probe, view in sightings:
+        coverage = view.measures["coverage"]
+        weights = evidence_weights(coverage) * (coverage >= MIN_COVERAGE)
+        if probe.kind in ("plain", "altered") and weights.any():
+            heard[probe.frames[0].label].append(standings(view.logits, weights).diagonal())
+    for label, rows in heard.items():
+        echoes[labels.index(label)] = np.quantile(rows, _ECHOES_COVERED, axis=0)
+    return echoes
 
 
 def loosened(thresholds: Thresholds, factor: float) -> Thresholds:

@@ -140,10 +140,10 @@ def _alter(frame: Pixels, random: Generator) -> Pixels:
         altered = cv2.transpose(altered)
     if (axis := int(random.integers(-1, 3))) < 2:
         altered = cv2.flip(altered, axis)
-    if random.random() < 0.3:
-        altered = cv2.GaussianBlur(altered, (0, 0), random.uniform(0.5, 1.5))
-    if random.random() < 0.5:
-        quality = cv2.IMWRITE_JPEG_QUALITY, int(random.integers(50, 90))
+    if random.random() < 0.25:
+        altered = cv2.GaussianBlur(altered, (0, 0), random.uniform(0.5, 1.4))
+    if random.random() < 0.7:
+        quality = cv2.IMWRITE_JPEG_QUALITY, int(random.integers(45, 85))
         encoded = cv2.imencode(".jpg", cv2.cvtColor(altered, cv2.COLOR_RGB2BGR), quality)[1]
         return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB))
     return np.asarray(altered)

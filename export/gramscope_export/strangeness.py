@@ -16,6 +16,7 @@ from sklearn.utils.extmath import randomized_svd
 from gramscope.reading.evidence import evidence_weights
 from gramscope.reading.familiarity import Familiarity, Floats, lumpiness
 from gramscope.reading.morphotypes import is_background
+from gramscope_export.fitting import fit_echoes
 from gramscope_export.probes import Sighting
 from gramscope_training.data.dataset import group_frames, kept_patches
 
@@ -28,8 +29,12 @@ _WITHIN_FRAMES = 0.3
 _MIXING_DIRECTIONS = 64
 _PRIOR_FRAMES = 4
 """A class's scatter is drawn towards that of all classes, with the weight of this many frames."""
-_ACCEPTED = 0.86
+_ACCEPTED = 0.85
 """Of the probes, most of which are altered. A looser limit names species that were never taught."""
+_MAX_TAIL = 8
+_MIN_PROBES = 8
+_LEAST_LIMIT = 1.35
+"""Very uniform training images would otherwise make ordinary frames unfamiliar."""
 _PATCHES_ACCEPTED = 0.99
 _PATCH_MARGIN = 1.5
 _BACKGROUND_MARGIN = 3.0
@@ -41,6 +46,7 @@ _MIXTURE_MARGIN = 3.0
 
 class Limits(NamedTuple):
     max_strangeness: float
+    max_small_strangeness: float
     max_patch_strangeness: float
     max_background_strangeness: float
     max_mixture_strangeness: float | None
@@ -62,6 +68,8 @@ class _Group(NamedTuple):
     fold: int
     validation: bool
     overlap: float
+    tiled: bool
+    plain: bool
 
 
 def fit_strangeness(sightings: Sequence[Sighting], labels: Sequence[str]) -> tuple[Picture, Limits]:
@@ -81,7 +89,9 @@ def fit_strangeness(sightings: Sequence[Sighting], labels: Sequence[str]) -> tup
         ]
     scatter = _fit_scatter([pair for pair in unseen if len(pair[0].classes) == 1], len(labels))
     limits = _fit_limits([(group, replace(each, **scatter)) for group, each in unseen], labels)
-    return Picture(whole.whitening, replace(whole.familiarity, **scatter)), limits
+    return Picture(
+        whole.whitening, replace(whole.familiarity, echoes=fit_echoes(sightings, labels), **scatter)
+    ), limits
 
 
 def _groups(sightings: Sequence[Sighting], labels: Sequence[str]) -> list[_Group]:
@@ -92,10 +102,19 @@ def _groups(sightings: Sequence[Sighting], labels: Sequence[str]) -> list[_Group
         if len(kept := kept_patches(probe.frames[0].label, view.measures)):
             weights = evidence_weights(view.measures["coverage"][kept]) + np.float32(1e-3)
             classes = tuple(labels.index(frame.label) for frame in probe.frames)
-            validation = probe.frames[0].side == "val"
-            embedding, fold = view.embedding[kept], slide % _FOLDS
             weights /= weights.sum()
-            groups.append(_Group(embedding, weights, classes, fold, validation, view.overlap))
+            groups.append(
+                _Group(
+                    embedding=view.embedding[kept],
+                    weights=weights,
+                    classes=classes,
+                    fold=slide % _FOLDS,
+                    validation=probe.frames[0].side == "val",
+                    overlap=view.overlap,
+                    tiled=view.tiled,
+                    plain=probe.kind == "plain",
+                )
+            )
     return groups
 
 
@@ -149,7 +168,9 @@ def _fit_centres(groups: Sequence[_Group], classes: int, axes: Floats | None) ->
     unset = np.ones(classes, np.float32)
     return Picture(
         whitening if axes is None else axes @ whitening,
-        Familiarity(centres @ whitening, unset, unset, whitening[:0]),
+        Familiarity(
+            centres @ whitening, unset, unset, whitening[:0], np.zeros((classes, classes), "f4")
+        ),
     )
 
 
@@ -168,8 +189,13 @@ def _fit_scatter(unseen: Sequence[tuple[_Group, Familiarity]], classes: int) -> 
         rows.append((max(distance - within * left, distance / 10, 1e-6), within))
     shared, within = np.array(rows).T
     owner = np.array([group.classes[0] for group, _ in unseen])
+    typical = np.exp(_per_class(np.log(shared), owner, classes))
+    # Some species vary little but for the odd frame, and they need the room for it.
+    plain = np.array([group.plain for group, _ in unseen])
+    excess = np.minimum(shared / typical[owner], _MAX_TAIL)[plain]
+    tail = _per_class(excess, owner[plain], classes)
     return {
-        "frame_scatter": np.exp(_per_class(np.log(shared), owner, classes)),
+        "frame_scatter": typical * tail / tail.mean(),
         "patch_scatter": _per_class(within, owner, classes),
     }
 
@@ -180,7 +206,7 @@ def _per_class(values: NDArray[np.float64], owner: NDArray[np.intp], classes: in
 
 
 def _fit_limits(unseen: Sequence[tuple[_Group, Familiarity]], labels: Sequence[str]) -> Limits:
-    of_frames: dict[bool, list[float]] = {True: [], False: []}
+    of_frames = []
     of_patches: list[float] = []
     of_background: list[float] = []
     of_mixtures = []
@@ -194,13 +220,21 @@ def _fit_limits(unseen: Sequence[tuple[_Group, Familiarity]], labels: Sequence[s
         if is_background(labels[group.classes[0]]):
             of_background += each
         else:
-            of_frames[group.validation].append(together)
+            of_frames.append((together, group.validation, group.tiled))
             of_patches += each
+    distances, unlearnt, tiled = map(np.array, zip(*of_frames, strict=True))
     # The network has learnt the training frames, which may draw them closer than new ones come.
-    novelty = max(float(np.median(of_frames[True]) / np.median(of_frames[False])), 1.0)
+    novelty = max(float(np.median(distances[unlearnt]) / np.median(distances[~unlearnt])), 1.0)
+    distances[~unlearnt] *= novelty
     patch_limit = _quantile(of_patches, _PATCHES_ACCEPTED) * novelty
+    # Small images give patches of all sizes, which scatter more, so they get a limit of their own.
+    large, small = (
+        distances[chosen] if chosen.sum() >= _MIN_PROBES else distances
+        for chosen in (tiled, ~tiled)
+    )
     return Limits(
-        _quantile(of_frames[True] + [novelty * each for each in of_frames[False]], _ACCEPTED),
+        _quantile(large.tolist(), _ACCEPTED),
+        _quantile(small.tolist(), _ACCEPTED),
         _PATCH_MARGIN * patch_limit,
         _BACKGROUND_MARGIN * (_quantile(of_background, _PATCHES_ACCEPTED) if of_background else 1),
         _MIXTURE_MARGIN * _quantile(of_mixtures, _MIXTURES_ACCEPTED) if of_mixtures else None,
@@ -208,4 +242,4 @@ def _fit_limits(unseen: Sequence[tuple[_Group, Familiarity]], labels: Sequence[s
 
 
 def _quantile(values: Sequence[float], share: float) -> float:
-    return max(float(np.quantile(values, share)), 1.0)
+    return max(float(np.quantile(values, share)), _LEAST_LIMIT)

@@ -13,21 +13,25 @@ from gramscope.reading.thresholds import Thresholds
 LABELS = ["Lactobacillus casei", "Lactobacillus paracasei", "Escherichia coli", "Background"]
 CENTRES = 10 * np.eye(4, dtype=np.float32)
 CASEI, PARACASEI, COLI, BACKGROUND = (np.where(row, 6, -6) for row in CENTRES)
+ECHOES = np.full((4, 4), -4, np.float32)
 
 
-def call(logits, *, offset=0, coverage=0.1, sees_mixtures=True):
+def call(logits, *, offset=0, coverage=0.1, sees_mixtures=True, echoes=ECHOES):
     logits, ones = np.array(logits, np.float32), np.ones(4, np.float32)
     thresholds = Thresholds(
         temperature=1,
         max_strangeness=3,
+        max_small_strangeness=4.5,
         max_patch_strangeness=5,
         max_background_strangeness=10,
         max_mixture_strangeness=8 if sees_mixtures else None,
     )
     morphotypes = {label: look_up(label, {}) for label in LABELS[:3]}
-    caller = Caller(LABELS, morphotypes, thresholds, Familiarity(CENTRES, ones, ones, CENTRES[:0]))
+    familiarity = Familiarity(CENTRES, ones, ones, CENTRES[:0], echoes)
+    caller = Caller(LABELS, morphotypes, thresholds, familiarity)
     embedding = CENTRES[logits.argmax(axis=1)] + np.float32(offset)
-    return caller.call(logits, embedding, np.full(len(logits), coverage, np.float32))
+    coverage = np.full(len(logits), coverage, np.float32)
+    return caller.call(logits, embedding, coverage, tiled=len(logits) > 1)
 
 
 def test_look_alikes_are_uncertain_with_the_morphotype_they_share():
@@ -59,6 +63,31 @@ def test_two_patches_of_sixteen_are_a_second_organism_and_one_is_not():
 def test_a_minority_that_cannot_be_confirmed_still_withholds_the_name():
     offsets = np.array([[0]] * 14 + [[9]] * 2)
     assert call([COLI] * 14 + [CASEI] * 2, offset=offsets)[0].outcome == "uncertain"
+
+
+def test_a_look_alike_must_show_more_than_its_echo():
+    faint = [COLI] * 12 + [[1.5, -6, -6, -6]] * 4
+    assert call(faint)[0].outcome == "mixed"
+    loud = ECHOES.copy()
+    for echo, outcome in ((0, "uncertain"), (1, "identified")):
+        loud[2, 0] = echo
+        assert call(faint, echoes=loud)[0].outcome == outcome
+
+
+def test_a_minority_that_could_be_either_of_two_is_not_named():
+    loud = ECHOES.copy()
+    loud[1, 0] = loud[0, 1] = 1
+    assert call([COLI] * 12 + [[2, -1, -6, -6]] * 4, echoes=loud)[0].outcome == "uncertain"
+
+
+def test_two_doubtful_patches_do_not_outweigh_fourteen_sure_ones():
+    field, _ = call([[2, -2, -9, -9]] * 14 + [[-3, -1, -9, -9]] * 2)
+    assert field.label == LABELS[0]
+
+
+def test_an_image_of_one_patch_has_a_limit_of_its_own():
+    assert call([COLI], offset=2.7)[0].outcome == "identified"
+    assert call([COLI] * 2, offset=2.7)[0].outcome == "unfamiliar"
 
 
 def test_debris_is_blank_and_hides_no_organism():

@@ -20,7 +20,7 @@ def test_tensorrt_builds_each_published_network(name, build_with_tensorrt):
     # A small input has the same operators, and builds sooner.
     recipe = load_recipe(name).changed({"geometry": {"input_side_px": 96}})
     shape = SvmShape(components=8, support_vectors=16, kernel="rbf", gamma=0.1, degree=3)
-    network = build_network(recipe, 4, None, shape if recipe.network == "svm" else None)
+    network = build_network(recipe, list("abcd"), None, shape if recipe.network == "svm" else None)
     model = to_onnx(network.for_export(), recipe.geometry)
     calibration = np.random.default_rng(0).integers(0, 255, (2, 96, 96, 3), np.uint8)
     for variant in ("fp32", "fp16", "int8-tensorrt"):

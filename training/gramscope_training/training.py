@@ -83,7 +83,7 @@ class Job(BaseJob[Dataset]):
 
     def _starting_network(self, dataset: Dataset, recipe: Recipe) -> PatchNetwork:
         torch.manual_seed(self.seed)
-        network = build_network(recipe, len(dataset.labels), self._pretrained)
+        network = build_network(recipe, dataset.labels, self._pretrained)
         if self.earlier:
             _inherit(network, dataset.labels, self.earlier)
         elif isinstance(network, Compact):

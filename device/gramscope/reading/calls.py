@@ -55,13 +55,19 @@ class Caller:
         self._background = np.array([is_background(label) for label in labels])
 
     def call(
-        self, logits: Floats, embedding: Floats, coverage: Floats, overlap: float = 1.0
+        self,
+        logits: Floats,
+        embedding: Floats,
+        coverage: Floats,
+        overlap: float = 1.0,
+        *,
+        tiled: bool = True,
     ) -> tuple[FieldCall, list[PatchCall]]:
         """Call a field and its patches. `coverage` is zero for blank patches."""
         if not np.isfinite(logits).all():
             return FieldCall("unfamiliar", _UNFAMILIAR), [PatchCall("unfamiliar")] * len(logits)
         seen = self._weigh(logits, embedding, coverage, overlap)
-        field = self._call_field(seen)
+        field = self._call_field(seen, tiled)
         named = [self.labels.index(organism.label) for organism in field.organisms]
         shared = (seen.presence[:, named] > 0).sum(axis=1) > 1
         columns = seen.weights, seen.top, seen.probabilities.max(axis=1), seen.strange, shared
@@ -99,30 +105,38 @@ class Caller:
         debris = on_background & ~strange & (probabilities @ self._background >= _PATCH_CONFIDENCE)
         weights = evidence_weights(coverage) * ~debris
         return Evidence(
-            probabilities, presence, embedding, coverage, weights, top, strange, overlap
+            probabilities,
+            logits / np.float32(limits.temperature),
+            presence,
+            embedding,
+            coverage,
+            weights,
+            top,
+            strange,
+            overlap,
         )
 
-    def _call_field(self, seen: Evidence) -> FieldCall:
+    def _call_field(self, seen: Evidence, tiled: bool) -> FieldCall:
         total = float(seen.weights.sum())
         if total == 0:
             return FieldCall("blank")
         if total < _MIN_EVIDENCE:
             return FieldCall("uncertain", "too few cells to name; move to a denser field")
-        suspected = mixtures.suspects(seen)
-        if len(suspected) > 1 and (
-            members := mixtures.confirm(seen, suspected, self.familiarity, self.thresholds)
+        overall = softmax(seen.weights @ seen.logits / total)
+        best = int(overall.argmax())
+        suspected = mixtures.suspects(seen, best, self.familiarity)
+        if suspected and (
+            members := mixtures.confirm(seen, [best, *suspected], self.familiarity, self.thresholds)
         ):
             return FieldCall(
                 "mixed",
                 organisms=[self._organism(*member) for member in members],
                 morphotype=shared_by(self._morphotypes[member.target] for member in members),
             )
-        overall = seen.weights @ seen.probabilities / total
-        best = int(overall.argmax())
-        if not self._is_familiar(seen, best):
+        if not self._is_familiar(seen, best, tiled):
             return FieldCall("unfamiliar", _UNFAMILIAR)
-        if self._background[best] or set(suspected) - {best} or overall[best] < _FIELD_CONFIDENCE:
-            return self._uncertain(overall)
+        if self._background[best] or suspected or overall[best] < _FIELD_CONFIDENCE:
+            return self._uncertain(seen.weights @ seen.probabilities / total)
         organism = self._organism(best, 1.0, float(overall[best]))
         return FieldCall(
             "identified",
@@ -132,14 +146,15 @@ class Caller:
             morphotype=organism.morphotype,
         )
 
-    def _is_familiar(self, seen: Evidence, best: int) -> bool:
+    def _is_familiar(self, seen: Evidence, best: int, tiled: bool) -> bool:
         if seen.weights @ seen.strange > _MAX_STRANGE_SHARE * seen.weights.sum():
             return False
         own = seen.weights * ((seen.top == best) & ~seen.strange)
         if self._background[best] or not own.any():
             return True  # Such a field is never named.
         strangeness = self.familiarity.of_group(seen.points, own, (best,), seen.overlap)
-        return strangeness <= self.thresholds.max_strangeness
+        limits = self.thresholds
+        return strangeness <= (limits.max_strangeness if tiled else limits.max_small_strangeness)
 
     def _uncertain(self, overall: Floats) -> FieldCall:
         ranked = np.argsort(-overall)[:5].tolist()

@@ -16,6 +16,8 @@ class Evidence(NamedTuple):
 
     probabilities: Floats
     """Calibrated, if the patch holds one class."""
+    logits: Floats
+    """Calibrated likewise."""
     presence: Floats
     """Log-odds for each organism on its own: above zero, it is in the patch."""
     points: Floats

@@ -34,6 +34,9 @@ class Familiarity:
     mixing: Floats
     """(directions, embedding size): how two organisms in one patch differ from a blend of their
     centres. Each row's length is the part of a distance along it that is forgiven."""
+    echoes: Floats
+    """(classes, classes): the log-odds that a field of the row's class alone can give the column's.
+    Look-alikes echo each other loudly."""
 
     def of_patches(self, points: Floats, classes: NDArray[np.intp]) -> Floats:
         """The strangeness of each patch for its own class."""

@@ -39,6 +39,9 @@ class Geometry(Record):
             for x in range(0, width, across)
         ]
 
+    def is_tiling(self, boxes: list[Box]) -> bool:
+        return len(boxes) > 1 and boxes[0][2:] == (self.patch_width_px, self.patch_height_px)
+
     def input_shape(self, width: int, height: int) -> tuple[int, int, int]:
         """Height, width and channels of the network's input for a patch of this size."""
         if self.input_side_px:

@@ -4,21 +4,25 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gramscope.reading.evidence import Evidence
-from gramscope.reading.familiarity import Familiarity
+from gramscope.reading.familiarity import Familiarity, Floats
 from gramscope.reading.thresholds import Thresholds
 
 _MINORITY_SHARE = 0.09
 """Of the patches with organisms: two of sixteen, but not one."""
-_MIN_LOG_ODDS = 2.0
-"""Summed over a class's patches, so the fewer they are, the surer each must be."""
-_CLEAR_LOG_ODDS = 2.5
-"""What a member's best patches must average. Look-alikes that merely trade places from patch to
-patch stay below it."""
-_APART_LOG_ODDS = 1.0
-"""This will do where no other suspect comes within the margin."""
-_APART_MARGIN = 6.0
+# These are log-odds. An *echo* is what one class alone can raise in the output for another.
+_LEAST_ECHO = -1.5
+_SUSPECT_MARGIN = 1.0
+_CLEAR_MARGIN = 2.25
+_UNCORROBORATED_MARGIN = 1.5
+"""More, for a third organism or in an image of one patch."""
+_APART_MARGIN = 5.0
+_MAX_LEAD = 6.0
+"""One patch can't make up for others in which a class is plainly absent."""
+_RIVAL_MARGIN = 1.5
+"""By which a member must outdo, on its own best patches, every class that goes unnamed."""
 
 
 class Member(NamedTuple):
@@ -27,28 +31,35 @@ class Member(NamedTuple):
     confidence: float
 
 
-def suspects(seen: Evidence) -> list[int]:
-    """The classes that enough patches show. A minority is judged on its own patches alone."""
-    # A few cells are enough where they leave no doubt.
-    counted = np.maximum(seen.weights[:, None], seen.presence >= _CLEAR_LOG_ODDS)
-    support = (seen.weights > 0) @ (counted * (seen.presence > 0))
-    strength = seen.weights @ np.maximum(seen.presence, 0)
-    enough = (support >= _MINORITY_SHARE * seen.weights.sum()) & (strength >= _MIN_LOG_ODDS)
-    return [int(target) for target in np.flatnonzero(enough)]
+def standings(presence: Floats, weights: Floats) -> Floats:
+    """Row `c` is each class's log-odds on the few patches that show `c` best, so that a minority
+    is judged on its own patches alone. A patch with few cells must be surer to count as much."""
+    shown = presence[weights > 0] + np.log(weights[weights > 0, None])
+    best = np.argsort(-shown, axis=0)[: math.ceil(_MINORITY_SHARE * len(shown))]
+    return np.asarray(np.minimum(shown[best], shown[best].min(axis=0) + _MAX_LEAD).mean(axis=0))
+
+
+def suspects(seen: Evidence, lead: int, familiarity: Familiarity) -> list[int]:
+    """The classes that show more than `lead` alone would make them, strongest first."""
+    own = standings(seen.presence, seen.weights).diagonal()
+    raised = own >= np.maximum(familiarity.echoes[lead], _LEAST_ECHO) + _SUSPECT_MARGIN
+    return [target for target in np.argsort(-own).tolist() if raised[target] and target != lead]
 
 
 def confirm(
     seen: Evidence, suspected: list[int], familiarity: Familiarity, limits: Thresholds
 ) -> list[Member]:
-    """Those of `suspected` that make a familiar mixture, greatest first; or none.
+    """Those of `suspected`, the lead first, that make a familiar mixture, greatest first; or none.
 
     An organism that the model never saw often lights up two classes, so each must also look right.
     """
-    clear = [target for target in suspected if _is_clear(seen, target, suspected)]
+    clear = _clear(seen, suspected, familiarity)
     if len(clear) < 2:
         return []
-    found = [t for t in clear if _is_familiar(seen, t, clear, familiarity, limits)]
-    shown = seen.presence[:, found] > 0
+    # A faint member is judged on its best patches.
+    shown = seen.presence > np.minimum(seen.presence[seen.weights > 0].max(axis=0) - 1, 0)
+    found = [t for t in clear if _is_familiar(seen, shown[:, t], t, clear, familiarity, limits)]
+    shown = shown[:, found]
     if len(found) < 2 or seen.weights @ shown.any(axis=1) < seen.weights.sum() / 2:
         return []
     likelihood = 1 / (1 + np.exp(-np.maximum(seen.presence[:, found], -30)))
@@ -59,20 +70,32 @@ def confirm(
     return sorted(members, key=lambda member: -member.share)
 
 
-def _is_clear(seen: Evidence, target: int, suspected: list[int]) -> bool:
-    presence = seen.presence[seen.weights > 0]
-    shown = presence[:, target] > 0
-    count = max(_MINORITY_SHARE * len(presence), shown.sum() / 4)
-    best = presence[np.argsort(-presence[:, target])[: math.ceil(count)]].mean(axis=0)
-    rival = max(best[other] for other in suspected if other != target)
-    apart = best[target] - rival >= _APART_MARGIN
-    return bool(best[target] >= (_APART_LOG_ODDS if apart else _CLEAR_LOG_ODDS))
+def _clear(seen: Evidence, suspected: list[int], familiarity: Familiarity) -> list[int]:
+    table = standings(seen.presence, seen.weights)
+    lone = len(seen.weights) == 1
+    clear: list[int] = []
+    for target in suspected:
+        own, echoes = table[target, target], np.maximum(familiarity.echoes[:, target], _LEAST_ECHO)
+        margin = _CLEAR_MARGIN + _UNCORROBORATED_MARGIN * (len(clear) > 1 or lone)
+        others = np.delete(table[target], [*clear, target])
+        apart = own - others.max(initial=-np.inf) >= _APART_MARGIN
+        # Unless it stands apart, it may be the echo of an organism that went unseen.
+        sources = echoes[clear] if apart else np.delete(echoes, target)
+        if own >= sources.max(initial=_LEAST_ECHO) + margin:
+            clear.append(target)
+    rivals = np.delete(table, clear, axis=1).max(axis=1, initial=-np.inf)
+    return [target for target in clear if table[target, target] >= rivals[target] + _RIVAL_MARGIN]
 
 
 def _is_familiar(
-    seen: Evidence, target: int, suspected: list[int], familiarity: Familiarity, limits: Thresholds
+    seen: Evidence,
+    shown: NDArray[np.bool_],
+    target: int,
+    suspected: list[int],
+    familiarity: Familiarity,
+    limits: Thresholds,
 ) -> bool:
-    own = seen.weights * (seen.presence[:, target] > 0)
+    own = seen.weights * shown
     if limits.max_mixture_strangeness is None:
         return (
             familiarity.of_group(seen.points, own, (target,), seen.overlap)

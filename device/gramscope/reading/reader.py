@@ -24,6 +24,8 @@ class View(NamedTuple):
     width: int
     height: int
     boxes: list[Box]
+    tiled: bool
+    """There are several patches, of the size that the network was trained on."""
     measures: NDArray[np.void]
     logits: NDArray[np.float32]
     embedding: NDArray[np.float32]
@@ -80,7 +82,9 @@ class Scanner:
             if not helper.cancel():
                 helper.result()
         columns = zip(*(done[start] for start in starts), strict=True)
-        return View(width, height, boxes, *map(np.concatenate, columns))
+        return View(
+            width, height, boxes, self.geometry.is_tiling(boxes), *map(np.concatenate, columns)
+        )
 
 
 class Reader(Scanner):
@@ -123,7 +127,7 @@ class Reader(Scanner):
             return unread("blank")
         occupied = coverage >= MIN_COVERAGE
         field, patch_calls = self.caller.call(
-            view.logits, view.embedding, coverage * occupied, view.overlap
+            view.logits, view.embedding, coverage * occupied, view.overlap, tiled=view.tiled
         )
         # Debris is often soft, so a network that knows it as background outranks the focus.
         known_background = field.outcome == "blank" and occupied.any()

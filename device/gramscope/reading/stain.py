@@ -4,7 +4,7 @@ Stain is `255 - 230 × pixel / lamp` in each channel, where the lamp is the colo
 clear glass. So the lamp's colour and brightness cancel, glass is near 25 and dark cells near 255.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -25,6 +25,8 @@ MEASURES = np.dtype(
 steepest step over 4 camera pixels as a part of that contrast, the lamp in camera levels, and
 whether the patch lies within the eyepiece's circle."""
 
+_Colour = tuple[float, ...]
+
 _CELL_CONTRAST = 22
 _MIN_LIT_SHARE = 0.35
 _HALF_SIZE = Geometry()
@@ -42,24 +44,36 @@ class Patches(NamedTuple):
 def prepare(
     frame: Pixels, boxes: Sequence[Box], geometry: Geometry, lit_area: LitArea | None = None
 ) -> Patches:
-    """Cut equal-sized `boxes` from an RGB frame, as the network's input and its measures."""
+    """Cut equal-sized `boxes` from an RGB frame, as the network's input and its measures.
+
+    Patches are handled together wherever they can be: each library call hands over Python's lock,
+    and threads that make many short calls spend their time waiting for it.
+    """
     shape = geometry.input_shape(boxes[0].width, boxes[0].height)
     stain = np.empty((len(boxes), *shape), np.uint8)
-    half_height, half_width, _ = _HALF_SIZE.input_shape(boxes[0].width, boxes[0].height)
-    quarter_size = half_width // 2, half_height // 2
     # Bilinear is as good as area averaging down to half size, and far quicker at odd ratios.
     resampling = cv2.INTER_LINEAR if geometry.scale >= 0.5 else cv2.INTER_AREA
-    measures = []
     for box, patch in zip(boxes, stain, strict=True):
         crop = frame[box.y : box.y + box.height, box.x : box.x + box.width]
         cv2.resize(crop, shape[1::-1], dst=patch, interpolation=resampling)
-        quarter = cv2.resize(patch, quarter_size, interpolation=cv2.INTER_AREA)
-        lamp = _lamp(quarter)
-        lit = lit_area is None or lit_area.share(box) >= _MIN_LIT_SHARE
-        if lit_area is not None:
+    half_height, half_width, _ = _HALF_SIZE.input_shape(boxes[0].width, boxes[0].height)
+    quarters = np.empty((len(boxes), half_height // 2, half_width // 2, 3), np.uint8)
+    column = _column(quarters)
+    cv2.resize(_column(stain), column.shape[1::-1], dst=column, interpolation=cv2.INTER_AREA)
+    # Both Gram stains absorb green most, so green tells glass from cells.
+    green = _green(quarters)
+    lamps, lit = _lamps(quarters, green), [True] * len(boxes)
+    if lit_area is not None:
+        lit = [lit_area.share(box) >= _MIN_LIT_SHARE for box in boxes]
+        for box, patch, quarter, lamp in zip(boxes, stain, quarters, lamps, strict=True):
             lit_area.paint_outside(box, patch, lamp)
             lit_area.paint_outside(box, quarter, lamp)
-        measures.append((*(_detail(quarter, lamp[1]) if lit else (0, 0, 0)), lamp, lit))
+        green = _green(quarters)
+    measures = [
+        (*(detail if is_lit else (0, 0, 0)), lamp, is_lit)
+        for detail, lamp, is_lit in zip(_details(green, lamps), lamps, lit, strict=True)
+    ]
+    for patch, lamp in zip(stain, lamps, strict=True):
         _to_stain(patch, lamp)
         if geometry.equalised_grey:
             grey = cv2.equalizeHist(cv2.cvtColor(patch, cv2.COLOR_RGB2GRAY))
@@ -67,27 +81,52 @@ def prepare(
     return Patches(stain, np.array(measures, MEASURES))
 
 
-def _lamp(quarter: cv2.typing.MatLike) -> tuple[float, ...]:
+def _column(patches: Pixels) -> Pixels:
+    """The patches as one tall image, sharing their memory."""
+    return patches.reshape(-1, *patches.shape[2:])
+
+
+def _green(patches: Pixels) -> Pixels:
+    return np.asarray(cv2.extractChannel(_column(patches), 1)).reshape(patches.shape[:3])
+
+
+def _lamps(quarters: Pixels, green: Pixels) -> list[_Colour]:
     """The mean colour of the clearest glass. In a packed patch, that is the gaps between cells."""
-    # Both Gram stains absorb green most, so green tells glass from cells.
-    green = cv2.extractChannel(quarter, 1)
-    column_tops = np.sort(green.max(axis=0))
-    clear = green >= int(0.95 * column_tops[len(column_tops) * 3 // 4])
-    return tuple(max(level, 1.0) for level in cv2.mean(quarter, clear.view(np.uint8))[:3])
+    column_tops = np.sort(green.max(axis=1), kind="stable")
+    floors = (0.95 * column_tops[:, green.shape[2] * 3 // 4]).astype(np.uint8)
+    clear = (green >= floors[:, None, None]).view(np.uint8)
+    return [
+        tuple(max(level, 1.0) for level in cv2.mean(quarter, glass)[:3])
+        for quarter, glass in zip(quarters, clear, strict=True)
+    ]
 
 
-def _detail(quarter: cv2.typing.MatLike, green_lamp: float) -> tuple[float, float, float]:
+def _details(green: Pixels, lamps: Sequence[_Colour]) -> Iterator[tuple[float, float, float]]:
     """Coverage, contrast and focus. All are local, so uneven lighting doesn't count as detail."""
-    green = cv2.extractChannel(quarter, 1)
-    levels_per_stain = green_lamp / (255 - GLASS)
-    darkening = cv2.subtract(cv2.dilate(green, _AROUND_A_CELL), green)
-    deepest = int(darkening.max())
-    steepest = int(cv2.morphologyEx(green, cv2.MORPH_GRADIENT, _ONE_STEP).max())
-    covered = np.count_nonzero(darkening > int(_CELL_CONTRAST * levels_per_stain))
-    return covered / green.size, deepest / levels_per_stain, steepest / max(deepest, 1)
+    count, height, _ = green.shape
+    # Repeated edge rows keep each patch from reaching into the next.
+    reach = len(_AROUND_A_CELL) // 2
+    spaced = _column(green.take(np.arange(-reach, height + reach), axis=1, mode="clip"))
+    darkening, steps = (
+        np.asarray(image).reshape(count, height + 2 * reach, -1)[:, reach:-reach]
+        for image in (
+            cv2.dilate(spaced, _AROUND_A_CELL) - spaced,
+            cv2.morphologyEx(spaced, cv2.MORPH_GRADIENT, _ONE_STEP),
+        )
+    )
+    levels_per_stain = [lamp[1] / (255 - GLASS) for lamp in lamps]
+    faintest = np.array([int(_CELL_CONTRAST * levels) for levels in levels_per_stain], np.uint8)
+    for covered, deepest, steepest, levels in zip(
+        darkening > faintest[:, None, None],
+        darkening.max(axis=(1, 2)).tolist(),
+        steps.max(axis=(1, 2)).tolist(),
+        levels_per_stain,
+        strict=True,
+    ):
+        yield np.count_nonzero(covered) / covered.size, deepest / levels, steepest / max(deepest, 1)
 
 
-def _to_stain(patch: Pixels, lamp: tuple[float, ...]) -> None:
+def _to_stain(patch: Pixels, lamp: _Colour) -> None:
     red, green, blue = ((GLASS - 255) / level for level in lamp)
     affine = np.array([[red, 0, 0, 255], [0, green, 0, 255], [0, 0, blue, 255]], np.float32)
     cv2.transform(patch, affine, dst=patch)

@@ -8,6 +8,9 @@ from gramscope.records import Record
 class Thresholds(Record):
     temperature: PositiveFloat = Field(description="Divides the logits to calibrate confidence")
     max_strangeness: PositiveFloat = Field(description="For an organism's patches taken together")
+    max_small_strangeness: PositiveFloat = Field(
+        description="The same, in an image too small to tile"
+    )
     max_patch_strangeness: PositiveFloat
     max_background_strangeness: PositiveFloat
     max_mixture_strangeness: PositiveFloat | None = Field(

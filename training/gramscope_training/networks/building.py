@@ -1,5 +1,7 @@
 """From a recipe to its network."""
 
+from collections.abc import Sequence
+
 from gramscope_training.networks.backbones import Backbone, Pretrained, native_side_px
 from gramscope_training.networks.compact import Compact
 from gramscope_training.networks.fusion import Fusion
@@ -28,9 +30,12 @@ def build_backbones(recipe: Recipe, pretrained: Pretrained | None) -> list[Backb
 
 
 def build_network(
-    recipe: Recipe, classes: int, pretrained: Pretrained | None, svm: SvmShape | None = None
+    recipe: Recipe,
+    labels: Sequence[str],
+    pretrained: Pretrained | None,
+    svm: SvmShape | None = None,
 ) -> PatchNetwork:
     if recipe.network == "compact":
-        return Compact(classes, recipe.dropout)
-    backbones = build_backbones(recipe, pretrained)
+        return Compact(labels, recipe.dropout)
+    backbones, classes = build_backbones(recipe, pretrained), len(labels)
     return FrozenSvm(backbones, svm, classes) if svm else Fusion(backbones, classes, recipe.dropout)

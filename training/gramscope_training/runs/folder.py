@@ -35,7 +35,7 @@ class Run:
     def network(self) -> PatchNetwork:
         record = self.record
         shape = record.svm.shape if record.svm else None
-        return self._restored(build_network(record.recipe, len(record.labels), None, shape))
+        return self._restored(build_network(record.recipe, record.labels, None, shape))
 
     def plate_network(self) -> Exportable:
         record = self.record
