@@ -11,8 +11,7 @@ from gramscope.plates.dish import Doubles
 STRIDES_PX = (4, 8)
 """Of the grid for small colonies and the grid for large ones."""
 USUAL_RADII_PX = (5, 25)
-_SAME_COLONY_OVERLAP = 0.42
-_SLACK_PX = 1
+_SAME_COLONY_OVERLAP = 0.48
 
 
 @cache
@@ -37,7 +36,7 @@ def decode(outputs: NDArray[np.float32], side_px: int, min_score: float) -> tupl
     x, y, usual = cells(side_px)[chosen].T
     radii = usual * np.exp(np.clip(growth, -3, 3))
     circles = np.stack([x + right * usual, y + down * usual, radii], 1)
-    scores, halves = 1 / (1 + np.exp(-logit)), radii[:, None] + _SLACK_PX
+    scores, halves = 1 / (1 + np.exp(-logit)), radii[:, None]
     boxes = np.hstack([circles[:, :2] - halves, 2 * halves, 2 * halves])
     kept = np.array(cv2.dnn.NMSBoxes(boxes.tolist(), scores.tolist(), 0, _SAME_COLONY_OVERLAP), int)
     return circles[kept], scores[kept]

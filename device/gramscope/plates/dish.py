@@ -24,6 +24,7 @@ _MIN_ROUNDNESS = 0.8
 _WIDEST_GAP = 0.07
 """Between the rings of one dish's wall, as a part of their radius."""
 _INSIDE_WALL = 0.8
+_ROOM_FOR_TWO = 0.33
 _BUSY = 0.06
 _GAMMA = (255 * (np.arange(256) / 255) ** 0.6).astype(np.uint8)
 
@@ -67,7 +68,7 @@ def find_rims(frame: Pixels) -> list[Rim]:
     size = grey.shape[1], grey.shape[0]
     if not (first := _find_rim(points, normals, size)):
         return []
-    outside = first.reach(points) > 1.05
+    outside = (first.reach(points) > 1.05) & (first.radius < _ROOM_FOR_TWO * max(size))
     second = _find_rim(points[outside], normals[outside], size)
     beside = second and first.reach(second.centre[None])[0] > 1.5
     return [rim.scaled(1 / factor) for rim in ([first, second] if second and beside else [first])]

@@ -70,7 +70,7 @@ class FlatDish:
     @cached_property
     def agar(self) -> Doubles:
         """Its usual red, green and blue."""
-        return np.asarray(np.median(self.coarse_agar, (0, 1)))
+        return np.asarray(np.sort(self.coarse_agar.reshape(-1, 3), 0)[_COARSE_PX**2 // 2], float)
 
     @cached_property
     def difference(self) -> Pixels:

@@ -54,7 +54,7 @@ def open_photograph(image: Pixels | bytes, side_px: int) -> Photograph:
 def _refusal(dish: FlatDish, focus: float, width: int, height: int) -> Refusal | None:
     if dish.rim.in_view(_AGAR_EDGE, width, height) < 0.9:
         return Refusal("unfamiliar", "part of the dish is out of the picture; take all of it")
-    if np.percentile(dish.picture[::4, ::4], 99.5) < _DARKEST_HIGHLIGHT:
+    if (dish.picture[::4, ::4] >= _DARKEST_HIGHLIGHT).mean() < 0.005:
         return Refusal("poor_exposure", "the dish is too dark; add light or lengthen the exposure")
     if dish.agar.min() >= _BURNT_LEVEL:
         return Refusal("poor_exposure", "the agar is burnt out; shorten the exposure")
@@ -76,4 +76,5 @@ def _focus(dish: FlatDish) -> float:
     rays = cv2.remap(dish.picture, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     grey = rays.mean(2)
     steep, whole = (np.abs(grey[:, span:] - grey[:, :-span]).max(1) for span in (1, 8))
-    return min(float(np.percentile(steep / (whole + 1), 80)), 1)
+    # The sharper rays, since a camera focused on the agar leaves some of the wall soft.
+    return min(float(np.sort(steep / (whole + 1))[len(angles) * 4 // 5]), 1)

@@ -40,17 +40,23 @@ def draw_colonies(frame: Pixels, colonies: Sequence[Colony], plate: PlateCount) 
     picture = Image.fromarray(frame)
     pen, unit = ImageDraw.Draw(picture), max(round(plate.dish.radius / 400), 1)
 
-    def ring(circle: Circle, colour: tuple[int, ...], gap: int) -> None:
-        x, y, reach = circle.x, circle.y, circle.radius + gap
-        pen.ellipse((x - reach, y - reach, x + reach, y + reach), outline=colour, width=unit)
+    # Evenly spaced hues, since those of a hash can lie too close to tell apart.
+    colours = {
+        label: ImageColor.getrgb(f"hsl({(210 + 360 * rank // len(plate.species)) % 360}, 90%, 35%)")
+        for rank, label in enumerate(sorted(plate.species))
+    }
 
-    ring(plate.dish, _UNNAMED_COLONY, 0)
+    def ring(circle: Circle, colour: tuple[int, ...], gap: int, width: int) -> None:
+        x, y, reach = circle.x, circle.y, circle.radius + gap
+        pen.ellipse((x - reach, y - reach, x + reach, y + reach), outline=colour, width=width)
+
+    ring(plate.dish, _UNNAMED_COLONY, 0, unit)
     for colony in colonies:
         # A pale ring beside the dark one shows on any agar.
-        ring(colony, (255, 255, 255), 3 * unit)
-        ring(colony, _colour(colony.label, _UNNAMED_COLONY), 2 * unit)
+        ring(colony, (255, 255, 255), 4 * unit, unit)
+        ring(colony, colours.get(colony.label or "", _UNNAMED_COLONY), 3 * unit, 2 * unit)
     key: list[tuple[str, tuple[int, ...]]] = [(plate.headline, _NO_NAME)]
-    key += [(f"{count} {label}", _colour(label)) for label, count in plate.species.items()]
+    key += [(f"{count} {label}", colours[label]) for label, count in plate.species.items()]
     key += [(f"{plate.unnamed} unnamed", _UNNAMED_COLONY)] * bool(plate.species and plate.unnamed)
     # The default font has no multiplication sign.
     key += [(text.replace("×", " x "), _NO_NAME) for text in filter(None, [plate.concentration])]
@@ -68,7 +74,7 @@ def _caption(
     pen.text(corner, text, "white", font)
 
 
-def _colour(label: str | None, unnamed: tuple[int, ...] = _NO_NAME) -> tuple[int, ...]:
+def _colour(label: str | None) -> tuple[int, ...]:
     if label is None:
-        return unnamed
+        return _NO_NAME
     return ImageColor.getrgb(f"hsl({zlib.crc32(label.encode()) % 360}, 80%, 30%)")

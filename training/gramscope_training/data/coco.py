@@ -121,6 +121,8 @@ def read_coco(file: Path) -> Coco:
         raise GramscopeError(f"{file} is over {_MAX_FILE_BYTES // 10**6} MB; split it in several")
     try:
         return Coco.model_validate_json(_text(file.read_bytes()))
+    except UnicodeDecodeError:
+        raise GramscopeError(f"{file} is not Unicode; save it as UTF-8") from None
     except ValidationError as error:
         raise GramscopeError(
             f"{file} can't be read as COCO ({explain(error)}); export it again"
@@ -131,14 +133,11 @@ def _looks_like_coco(file: Path) -> bool:
     if "annotations" in file.name.lower():
         return True  # Even if it is damaged, which then gets its own message.
     with file.open("rb") as opened:
-        return re.search('"(file_name|bbox)"', _text(opened.read(1_000_000))) is not None
+        return re.search('"(file_name|bbox)"', _text(opened.read(1_000_000), "replace")) is not None
 
 
-def _text(content: bytes) -> str:
-    try:
-        return content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError:
-        return content.decode("cp1252", "replace")
+def _text(content: bytes, errors: str = "strict") -> str:
+    return content.decode(json.detect_encoding(content), errors)
 
 
 def _plates_in(

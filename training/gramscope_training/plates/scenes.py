@@ -2,7 +2,7 @@
 
 import string
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import cv2
 import numpy as np
@@ -76,7 +76,27 @@ class Stage:
         moved = np.vstack([circles, [half] * 3])
         moved = np.column_stack([moved[:, :2] @ linear.T + shift, moved[:, 2] * scale])
         near = (np.abs(moved[:-1, :2] - CROP_PX / 2) < CROP_PX / 2 + moved[:-1, 2:]).all(1)
-        return dish.contrast(crop), moved[:-1][near], moved[-1]
+        circles = moved[:-1][near]
+        if random.random() < 0.12:
+            crop, circles = _emptied(crop, circles, random), circles[:0]
+        if random.random() < 0.15:
+            quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(35, 85))]
+            crop = cv2.imdecode(cv2.imencode(".jpg", crop, quality)[1], cv2.IMREAD_COLOR)
+        return dish.contrast(np.asarray(crop)), circles, moved[-1]
+
+
+def _emptied(crop: NDArray[Any], circles: Doubles, random: Generator) -> Pixels:
+    """The same agar with nothing growing, since labelled sets seldom have an empty dish.
+
+    The painting-out also teaches that a round smudge in print or on the wall is no colony.
+    """
+    mask, margin = np.zeros(crop.shape[:2], np.uint8), random.uniform(1.2, 1.5)
+    for x, y, radius in [*circles, [*random.uniform(0, CROP_PX, 2), random.uniform(3, 22)]]:
+        cv2.circle(mask, (round(x), round(y)), round(margin * radius + 2), 255, -1)
+    step = int(random.choice([2, 4]))
+    small, holes = (np.ascontiguousarray(x[::step, ::step]) for x in (crop, mask))
+    painted = cv2.resize(cv2.inpaint(small, holes, 3, cv2.INPAINT_TELEA), mask.shape)
+    return np.asarray(cv2.copyTo(painted, mask, crop), np.uint8)
 
 
 def _direction(random: Generator) -> Doubles:
@@ -124,11 +144,11 @@ def _plant(
         radius, centre = cutout.radius * own_scale, random.uniform(0, CROP_PX, 2)
         if len(circles) > planted and random.random() < 0.55:
             neighbour = circles[random.integers(planted, len(circles))]
-            gap = (neighbour[2] + radius) * random.triangular(0.4, 0.55, 1.1)
+            gap = (neighbour[2] + radius) * random.uniform(0.45, 1)
             centre = neighbour[:2] + gap * _direction(random)
         larger, smaller = np.maximum(circles[:, 2], radius), np.minimum(circles[:, 2], radius)
         hidden = np.hypot(*(circles[:, :2] - centre).T) < np.where(
-            larger > 3 * smaller, 0, np.maximum(0.8 * larger, 3.5)
+            larger > 3 * smaller, 0, np.maximum(0.85 * larger, 4)
         )
         if hidden.any() or np.hypot(*(centre - dish[:2])) > 0.94 * dish[2] or radius < 2:
             continue
@@ -184,7 +204,7 @@ def _rephotograph(scene: Contrast, random: Generator) -> Contrast:
     chroma = (np.cos(hue) * (np.eye(3) - _GREY) + np.sin(hue) * _HUE_TURN) * random.lognormal(
         0, 0.3
     )
-    polarity = -1 if random.random() < 0.15 else 1
+    polarity = -1 if random.random() < 0.2 else 1
     mixing = (polarity * _GREY + chroma) * random.lognormal(0, 0.35)
     tint = random.normal(0, 0.012) + random.normal(0, 0.005, 3)
     changed = cv2.transform(scene, np.column_stack([mixing, tint]))
