@@ -37,6 +37,7 @@ def essence(data):
 )
 def test_other_layouts_give_the_same_plates(plates, data, name, encoding, file_name):
     def rename(coco):
+        coco["categories"][1]["name"] = " Escherichia\N{NO-BREAK SPACE}coli\0"
         for image in coco["images"]:
             image["file_name"] = file_name.format(image["file_name"].removeprefix("images/"))
 

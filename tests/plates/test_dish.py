@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from gramscope.errors import ImageError
 from gramscope.images.decoding import read_image_bytes
 from gramscope.images.finding import find_images
 from gramscope.plates.photograph import NO_DISH, open_photograph
@@ -48,6 +49,8 @@ def test_a_large_jpeg_is_read_smaller_and_placed_in_its_own_upright_pixels(orien
     assert (width, height) == (2160, 1920)
     assert [*dish.rim.centre, dish.rim.radius] == pytest.approx(3 * np.array(PLATE.dish), abs=8)
     assert dish.agar[0] > dish.agar[2]
+    with pytest.raises(ImageError, match="truncated"):
+        open_photograph(file.getvalue()[: file.tell() * 9 // 10], 256)
 
 
 @pytest.mark.parametrize(

@@ -60,8 +60,9 @@ def test_a_colony_like_no_known_species_is_counted_and_left_unnamed(detector):
     model = gramscope.load(detector, runtime="onnxruntime", variant="fp32")
     purple = draw_plate([COLI] * 8, seed=2).pixels.astype(float)
     purple[..., 1] *= (purple[..., 1] / np.median(purple[200:440, 240:480, 1])).clip(0, 1) ** 0.7
-    plate = model.classify(purple.astype(np.uint8)).plate
-    assert plate.unnamed == plate.count >= 6
+    for pixels in (purple.astype(np.uint8), MIXED.pixels[..., 1]):
+        plate = model.classify(pixels).plate
+        assert plate.unnamed == plate.count >= 6
 
 
 def test_growth_that_has_run_together_is_not_passed_off_as_a_few_colonies(detector):

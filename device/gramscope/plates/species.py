@@ -8,8 +8,9 @@ import numpy as np
 from gramscope.bundle.zips import ZIP_ERRORS
 from gramscope.errors import BundleError
 from gramscope.plates.dish import Doubles
-from gramscope.plates.traits import Traits
+from gramscope.plates.traits import TRAITS, Traits
 
+_HUE = TRAITS.index("yellowness")
 _MOST_PEERS = 200
 _PEER_REACH = 3.0
 """In units of `spread`."""
@@ -37,7 +38,9 @@ class Species:
     def probabilities(self, measured: Traits) -> Doubles:
         """A row for each of one plate's colonies. It is all zeros for a stranger."""
         traits = measured.values - measured.lighter[:, None] * self.lighting
-        if not (len(traits) and len(self.centres)):
+        # A grey photograph would make every pigmented species look like a white one.
+        lacks_colour = self.centres[:, _HUE].any() and not measured.values[:, _HUE].any()
+        if lacks_colour or not (len(traits) and len(self.centres)):
             return np.zeros((len(traits), len(self.centres)))
         offsets = (self._pooled(traits)[:, None] - self.centres) @ self.whitening
         distances, count = (offsets**2).sum(2), traits.shape[1]

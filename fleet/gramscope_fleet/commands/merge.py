@@ -40,9 +40,11 @@ def merge(
     settings = load_console_settings(config, state_dir=state_dir, database=database)
     plan: Plan | PlatePlan
     with opened(settings) as store:
-        of_plates = data.is_dir() and bool(coco_files(data))
         is_plate = tables.slides.c.outcome.in_(PLATE_OUTCOMES)
         reviewed = tables.slides.c.review_revision > 0
+        has_plates = any(slides.all_dossiers(store, reviewed, is_plate))
+        is_empty = data.is_dir() and not any(data.iterdir())
+        of_plates = has_plates if is_empty else data.is_dir() and bool(coco_files(data))
         touched = slides.all_dossiers(store, reviewed, is_plate if of_plates else ~is_plate)
         if of_plates:
             plan = plan_plate_merge(_with_results(store, touched), settings.images, data)
@@ -58,6 +60,8 @@ def merge(
         if not dry_run:
             carry_out(plan)
         _describe(plan, before)
+        if has_plates:
+            out.print("Left out the reviewed plates: merge them into a COCO or an empty folder.")
     if dry_run:
         out.print("Nothing was changed.")
     elif changed:

@@ -173,8 +173,9 @@ def _plates_in(
 
 
 def _species(name: str, spellings: dict[str, str]) -> str | None:
-    key = name_key(name)
-    return None if key in _UNNAMED_KEYS else spellings.setdefault(key, name.strip()[:255])
+    plain = "".join(filter(str.isprintable, " ".join(name.split())))[:255]
+    key = name_key(plain)
+    return None if key in _UNNAMED_KEYS else spellings.setdefault(key, plain)
 
 
 def _locate(file_name: str, file: Path, root: Path) -> Path | None:
