@@ -3,7 +3,6 @@
 Each `time_` function returns rows of work, measure and target. Run it on a quiet machine.
 """
 
-import argparse
 import os
 import signal
 import subprocess
@@ -20,9 +19,6 @@ from PIL import Image
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-import bench
-from gramscope.commands.terminal import print_table
-from gramscope.images.finding import find_images
 from gramscope.journal import Journal
 from gramscope.journal.entries import STREAMS
 from gramscope.journal.files import KnownFile, Version
@@ -39,11 +35,11 @@ FILES, FILES_A_SLIDE = 100_000, 20
 BACKLOG = 100_000
 
 
-def time_stream(bundle, folder, images=None):
+def time_stream(bundle, folder, images):
     """One long slide, with a new field every 0.4 s. Latency counts from the exposure of the frame
     that ends the 0.2 s of rest, so it includes any wait for the detector to make up its mind."""
     # Mirrored out to this size, a small image would look the same in each of its flips.
-    large = [image for image in images or _training_images(bundle) if _is_large(image)]
+    large = [image for image in images if _is_large(image)]
     images = [large[index * len(large) // STREAM_IMAGES] for index in range(STREAM_IMAGES)]
     fields = len(images) * len(stage.FLIPS)
     cycle_s = (stage.MOVING_FRAMES + stage.RESTING_FRAMES) / stage.FPS
@@ -85,11 +81,11 @@ def time_stream(bundle, folder, images=None):
     ]
 
 
-def time_idle_folder(bundle, folder, images=None):
+def time_idle_folder(bundle, folder, images):
     """Two daemons side by side, whose journals already list every file. Each is timed until it has
     found a file that was overwritten in place, which takes one whole round of its polling. A file's
     delay runs from its saving to its result, with the second for which it must stay unchanged."""
-    image = (images or _training_images(bundle))[0]
+    image = images[0]
     layouts = {
         "flat": lambda number: "",
         f"in {FILES // FILES_A_SLIDE:,} subfolders": lambda number: str(number // FILES_A_SLIDE),
@@ -132,9 +128,9 @@ def _time_polling(image, broker, daemon, folder_of):
     )
 
 
-def time_backlog(bundle, folder, images=None):
+def time_backlog(bundle, folder, images):
     """Copies of a real field and its report, until `mosquitto_sub` has the last."""
-    image = (images or _training_images(bundle))[0]
+    image = images[0]
     with _site(folder) as (work, broker, stack):
         daemon = _daemon(bundle, work, broker, stack)
         (daemon.inbox / image.name).write_bytes(image.read_bytes())
@@ -186,11 +182,6 @@ def _daemon(bundle, work, broker, stack, **settings):
     return daemon
 
 
-def _training_images(bundle):
-    """Where `bench.build_model` links them."""
-    return list(find_images(Path(bundle).parent / "data"))
-
-
 def _is_large(path):
     with Image.open(path) as image:
         return np.prod(image.size) > 0.75 * np.prod(STREAM_SIZE)
@@ -232,18 +223,3 @@ def _fill_journal(state_dir):
             for stream, payload in payloads.items():
                 entries.append(stream, seq, payload)
     return np.mean([len(payload) for payload in payloads.values()])
-
-
-TIMERS = {"stream": time_stream, "folder": time_idle_folder, "backlog": time_backlog}
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("bundle", type=Path)
-    parser.add_argument("images", type=Path, help="a folder of real frames")
-    parser.add_argument("--only", choices=TIMERS)
-    options = parser.parse_args()
-    images, scratch = list(find_images(options.images)), tempfile.gettempdir()
-    timers = [TIMERS[options.only]] if options.only else TIMERS.values()
-    rows = [row for timer in timers for row in timer(options.bundle, scratch, images)]
-    print(bench.hardware() + "\n")
-    print_table(["Work", "Measured", "Target"], rows)

@@ -6,11 +6,14 @@ The weights are random, which leaves the time as it is.
 
 import logging
 import os
+from functools import partial
 
 import cv2
 import numpy as np
+import onnx
 import onnxruntime
 import torch
+import yaml
 from onnxruntime import quantization
 
 from gramscope.runtimes.openvino import import_openvino
@@ -43,21 +46,51 @@ def cut(frame):
     return [patch for row in np.array_split(frame, 4) for patch in np.array_split(row, 4, axis=1)]
 
 
+def _batch(frame):
+    return cv2.dnn.blobFromImages(cut(frame), 1 / 255, (SIDE_PX, SIDE_PX))
+
+
+def _export(frame, folder):
+    """The ONNX files, FP32 and INT8."""
+    batch, fp32, int8 = _batch(frame), folder / "peer.onnx", folder / "peer-int8.onnx"
+    network = build().model.eval().fuse()
+    network.model[-1].export = True
+    example = (torch.from_numpy(batch),)
+    torch.onnx.export(network, example, fp32, input_names=["images"], verbose=False)
+    feeds = iter([{"images": batch}])
+    reader = type("Reader", (), {"get_next": lambda _: next(feeds, None)})()
+    logging.disable(logging.WARNING)
+    quantization.quantize_static(
+        fp32, int8, reader, per_channel=True, activation_type=quantization.QuantType.QUInt8
+    )
+    return fp32, int8
+
+
+def predictors(frame, folder):
+    """Ultralytics' `predict()` on a list of patches, for each runtime and precision."""
+    from ultralytics import YOLO
+
+    openvino, exports = import_openvino(), {}
+    names = {index: str(index) for index in range(CLASSES)}
+    metadata = {"task": "classify", "batch": PATCHES, "imgsz": [SIDE_PX] * 2, "names": names}
+    for precision, file in zip(("FP32", "INT8"), _export(frame, folder), strict=True):
+        converted = exports[f"OpenVINO {precision}"] = folder / f"{precision}_openvino_model"
+        converted.mkdir()
+        openvino.save_model(openvino.Core().read_model(file), converted / "peer.xml", False)
+        (converted / "metadata.yaml").write_text(yaml.safe_dump(metadata))
+        graph = onnx.load(file)
+        onnx.helper.set_model_props(graph, {key: str(value) for key, value in metadata.items()})
+        exports[f"ONNX {precision}"] = folder / f"{precision}.onnx"
+        onnx.save(graph, exports[f"ONNX {precision}"])
+    return {
+        name: partial(YOLO(path, task="classify").predict, imgsz=SIDE_PX, verbose=False)
+        for name, path in exports.items()
+    }
+
+
 def bare_int8_networks(frame, folder):
     """A call for each runtime that runs the INT8 network alone, on input made beforehand."""
-    batch = cv2.dnn.blobFromImages(cut(frame), 1 / 255, (SIDE_PX, SIDE_PX))
-    fp32, int8 = folder / "peer.onnx", folder / "peer-int8.onnx"
-    if not int8.exists():
-        network = build().model.eval().fuse()
-        network.model[-1].export = True
-        example = (torch.from_numpy(batch),)
-        torch.onnx.export(network, example, fp32, input_names=["images"], verbose=False)
-        feeds = iter([{"images": batch}])
-        reader = type("Reader", (), {"get_next": lambda _: next(feeds, None)})()
-        logging.disable(logging.WARNING)
-        quantization.quantize_static(
-            fp32, int8, reader, per_channel=True, activation_type=quantization.QuantType.QUInt8
-        )
+    batch, int8 = _batch(frame), _export(frame, folder)[1]
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = usable_cores()
     # A spinning thread would take a core from whatever is timed next.

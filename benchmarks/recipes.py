@@ -5,8 +5,9 @@ import tomlkit
 import bench
 
 EPOCHS = {"dibas8": 2, "smears6": 3}
-UNLISTED = {"dibas8": "ensemble1", "smears6": "ensemble1-continued"}
-"""On dibas8, ensemble1 gets a second round of training."""
+LISTED_ENSEMBLE = {"dibas8": "ensemble1-299", "smears6": "ensemble1"}
+STARTS = {"ensemble1-continued": ("ensemble1", 1), "ensemble1-299": ("ensemble1-continued", 2)}
+"""On dibas8, ensemble1 gets two more rounds: the run that each starts from, and its seed."""
 
 
 def recipes(data_set):
@@ -19,6 +20,13 @@ def recipes(data_set):
         "compact": {"epochs": 10},
         "ensemble1": {"base": "ensemble1", **tuned},
         "ensemble1-continued": {"base": "ensemble1", "learning_rate": 2e-4, **tuned},
+        "ensemble1-299": {
+            **tuned,
+            "base": "ensemble1",
+            "learning_rate": 2e-4,
+            "epochs": 3,
+            "geometry": {},
+        },
         "distilled": {"epochs": 10},
         "ensemble2": {"base": "ensemble2", "backbones": second, **tuned},
         "deepbact": {
@@ -39,8 +47,9 @@ def train(data_set, name, work):
         options = ["--recipe", recipe, "--split", "6:2:2"]
         if name == "distilled":
             options += ["--teacher", train(data_set, "ensemble1", work)]
-        if name == "ensemble1-continued":
-            options += ["--from", train(data_set, "ensemble1", work), "--seed", 1]
+        if name in STARTS:
+            start, seed = STARTS[name]
+            options += ["--from", train(data_set, start, work), "--seed", seed]
         bench.gramscope("train", data_set, "--out", run, *options, state=folder)
     return run
 
@@ -49,7 +58,7 @@ def main():
     options = bench.parse_arguments(__doc__)
     print(bench.hardware())
     for data_set in (options.data / name for name in EPOCHS):
-        names = [name for name in recipes(data_set) if name != UNLISTED[data_set.name]]
+        names = ["compact", "distilled", LISTED_ENSEMBLE[data_set.name], "ensemble2", "deepbact"]
         runs = [train(data_set, name, options.work) for name in names]
         bench.gramscope("compare", *runs, state=runs[0].parent)
 
