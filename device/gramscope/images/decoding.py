@@ -32,6 +32,7 @@ _REDUCED = {
     2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
 }
 """These flags hold only the size; the colour ones would ask for BGR."""
+_UPRIGHT = 1
 _ON_ITS_SIDE = 5, 6, 7, 8
 _DAMAGED = "the image is truncated or damaged; copy or export it again"
 _TOO_LARGE = (
@@ -71,10 +72,8 @@ def decode_image(content: bytes) -> Pixels:
     """Decode a file's bytes as `read_image` does. Raises `ImageError`."""
     tiff_tags = getattr(_check_header(content), "tag_v2", {})
     try:
-        # OpenCV darkens a TIFF by its alpha, and scrambles 16-bit colour stored plane by plane.
-        if tiff_tags.get(Tag.PhotometricInterpretation) == _TIFF_RGB and (
-            Tag.ExtraSamples in tiff_tags or tiff_tags.get(Tag.PlanarConfiguration) == _TIFF_PLANES
-        ):
+        # OpenCV is far slower on these, darkens them by their alpha, and scrambles 16-bit planes.
+        if tiff_tags.get(Tag.PhotometricInterpretation) == _TIFF_RGB:
             return _decode_tiff_samples(content, tiff_tags)
         pixels = cv2.imdecode(
             np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH
@@ -163,6 +162,9 @@ def _decode_tiff_samples(content: bytes, tags: Mapping[int, Any]) -> Pixels:
     samples = tiff_decode(content)
     if tags.get(Tag.PlanarConfiguration) == _TIFF_PLANES:
         samples = np.moveaxis(samples, 0, -1)
-    picture = Image.fromarray(to_8_bits(samples[:, :, (0, 1, 2)], _stated_maximum(tags)))
-    picture.getexif()[Tag.Orientation] = tags.get(Tag.Orientation, 1)
+    pixels = np.ascontiguousarray(to_8_bits(samples[:, :, :3], _stated_maximum(tags)))
+    if (orientation := tags.get(Tag.Orientation, _UPRIGHT)) == _UPRIGHT:
+        return pixels
+    picture = Image.fromarray(pixels)
+    picture.getexif()[Tag.Orientation] = orientation
     return np.array(ImageOps.exif_transpose(picture))
