@@ -17,6 +17,8 @@ from gramscope.reading.stain import prepare
 from gramscope.reading.vignette import find_lit_area
 from gramscope.runtimes.interface import Session
 
+_MAX_LOT = 8
+
 
 class View(NamedTuple):
     """A frame as the network saw it, with a row per patch."""
@@ -61,10 +63,11 @@ class Scanner:
         """With `alone`, use only the calling thread: the caller keeps the other cores busy."""
         height, width = frame.shape[:2]
         boxes, lit_area = self.geometry.boxes(width, height), find_lit_area(frame)
-        size = self.session.batch_size
-        starts = range(0, len(boxes), size)
+        threads, batch = 1 if alone else self._threads, self.session.batch_size
+        # Preparing is quicker in large lots, so long as every thread gets one.
+        lot = batch * max(min(len(boxes) // threads, _MAX_LOT) // batch, 1)
         pending: queue.SimpleQueue[int] = queue.SimpleQueue()
-        for start in starts:
+        for start in range(0, len(boxes), lot):
             pending.put(start)
         done = {}
 
@@ -72,16 +75,20 @@ class Scanner:
             with suppress(queue.Empty):
                 while True:
                     start = pending.get_nowait()
-                    patches = prepare(frame, boxes[start : start + size], self.geometry, lit_area)
-                    done[start] = patches.measures, *self.session.run(patches.stain)
+                    stain, measures = prepare(
+                        frame, boxes[start : start + lot], self.geometry, lit_area
+                    )
+                    for first in range(0, len(stain), batch):
+                        rows = slice(first, first + batch)
+                        done[start + first] = measures[rows], *self.session.run(stain[rows])
 
-        helper_count = 0 if alone else min(self._threads, len(starts)) - 1
+        helper_count = min(threads, pending.qsize()) - 1
         helpers = [self._helpers.submit(work) for _ in range(helper_count)]
         work()
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
-        columns = zip(*(done[start] for start in starts), strict=True)
+        columns = zip(*(done[start] for start in sorted(done)), strict=True)
         return View(
             width, height, boxes, self.geometry.is_tiling(boxes), *map(np.concatenate, columns)
         )
