@@ -65,10 +65,10 @@ def test_a_colony_like_no_known_species_is_counted_and_left_unnamed(detector):
         assert plate.unnamed == plate.count >= 6
 
 
-def test_growth_that_has_run_together_is_not_passed_off_as_a_few_colonies(detector):
+def test_growth_that_has_run_together_is_not_passed_off_as_a_few_colonies(issa_bundle):
     streaked = draw_plate([AUREUS] * 3).pixels
     streaked[150:290, 220:500] //= 2
-    result = gramscope.load(detector).classify(streaked)
+    result = gramscope.load(issa_bundle).classify(streaked)
     assert (result.outcome, result.colonies) == ("uncertain", []) and "confluent" in result.reason
 
 

@@ -206,7 +206,7 @@ def _print_table(results: Iterable[Result], files: list[Path]) -> Iterator[Resul
 
 def _detail(result: Result) -> str:
     if result.plate:
-        return str(result.plate)
+        return "; ".join(filter(None, [str(result.plate), result.reason]))
     if result.outcome == "mixed":
         return " + ".join(f"{found.label} {found.share:.0%}" for found in result.organisms)
     if result.candidates:

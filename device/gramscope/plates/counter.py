@@ -21,6 +21,8 @@ from gramscope.runtimes.interface import Session
 
 _SURE = {"network": 0.6, "contours": 0.75}
 """A species is named from this probability, or this part of the neighbours' votes."""
+_CONVINCING = 0.7
+"""Lower scores are mostly crowded colonies on a plate with growth, and dirt on one without."""
 _DIGEST_BANDS = 16
 _MOST_UNEXPLAINED = 0.15
 
@@ -32,6 +34,8 @@ class Sighting(NamedTuple):
     """Of each species, for each circle."""
     digest: Doubles
     """A few numbers from the network's output, by which a self-test compares runtimes."""
+    doubtful: int = 0
+    """Spots that were left out because nothing on the plate is plainly a colony."""
 
 
 @dataclass(frozen=True)
@@ -46,11 +50,13 @@ class ColonyCounter:
         if self.species is None:
             return self._look_at_contours(dish)
         outputs = self.session.run(dish.network_input()[None]).logits[0]
-        circles = decode(outputs, dish.side_px, self.geometry.threshold)[0]
-        circles = circles[np.hypot(*(circles[:, :2] / dish.side_px - 0.5).T) < 0.5]
+        found, scores = decode(outputs, dish.side_px, self.geometry.threshold)
+        inside = np.hypot(*(found[:, :2] / dish.side_px - 0.5).T) < 0.5
+        grows = (scores[inside] >= _CONVINCING).any()
+        circles = found[inside & grows]
         probabilities = self.species.probabilities(measure_traits(dish, circles))
         digest = np.append(outputs[0].reshape(_DIGEST_BANDS, -1).max(1), outputs[0].mean())
-        return Sighting(circles, probabilities, digest)
+        return Sighting(circles, probabilities, digest, int(inside.sum()) - len(circles))
 
     def read(self, photograph: Photograph, source: str, plating: Plating) -> Result:
         width, height, dish, focus, refusal = photograph
@@ -68,7 +74,9 @@ class ColonyCounter:
             return Result.model_validate(seen | {"outcome": "uncertain", "reason": reason})
         found = {"outcome": "counted", "sharp": True, "colonies": colonies, "plate": plate}
         if plate.too_numerous:
-            found["reason"] = "too numerous to count; plate a higher dilution"
+            found["reason"] = "plate a higher dilution for a sound count"
+        elif sighting.doubtful:
+            found["reason"] = f"{sighting.doubtful} doubtful spot(s) not counted; check by eye"
         return Result.model_validate(seen | found)
 
     def interpret(

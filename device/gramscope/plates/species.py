@@ -10,7 +10,7 @@ from gramscope.errors import BundleError
 from gramscope.plates.dish import Doubles
 from gramscope.plates.traits import TRAITS, Traits
 
-_HUE = TRAITS.index("yellowness")
+_SIZE, _HUE = map(TRAITS.index, ("size", "yellowness"))
 _MOST_PEERS = 200
 _PEER_REACH = 3.0
 """In units of `spread`."""
@@ -42,7 +42,7 @@ class Species:
         lacks_colour = self.centres[:, _HUE].any() and not measured.values[:, _HUE].any()
         if lacks_colour or not (len(traits) and len(self.centres)):
             return np.zeros((len(traits), len(self.centres)))
-        offsets = (self._pooled(traits)[:, None] - self.centres) @ self.whitening
+        offsets = (self._pooled(traits, measured.blur)[:, None] - self.centres) @ self.whitening
         distances, count = (offsets**2).sum(2), traits.shape[1]
         odds = (1 + distances / _DEGREES_OF_FREEDOM) ** (-(_DEGREES_OF_FREEDOM + count) / 2)
         odds *= np.exp(self.log_priors)
@@ -51,13 +51,15 @@ class Species:
         surest = 1 - 1 / (np.exp(self.log_priors).sum() + 2)
         return np.asarray(np.minimum(odds / odds.sum(1, keepdims=True), surest) * familiar)
 
-    def _pooled(self, traits: Doubles) -> Doubles:
+    def _pooled(self, traits: Doubles, blur: Doubles) -> Doubles:
         """Each colony moves toward those that look like it, which print and neighbours rarely
         spoil all at once. Unlike colonies on a mixed plate stay apart."""
-        points = traits / self.spread
-        peers = points[:: -(-len(points) // _MOST_PEERS)]
+        points, trust = traits / self.spread, blur**-2
+        peers = points[:: -(-len(points) // _MOST_PEERS)].copy()
+        sizes = points[:, _SIZE].copy()
         for _ in range(3):
-            gaps = (points**2).sum(1)[:, None] - 2 * points @ peers.T + (peers**2).sum(1)
+            points[:, _SIZE] = sizes  # Or a few small colonies would drift to many large ones.
+            gaps = trust @ peers.T**2 - 2 * (trust * points) @ peers.T
             weights = np.exp((gaps.min(1, keepdims=True) - gaps) / (2 * _PEER_REACH**2))
             points = weights @ peers / weights.sum(1, keepdims=True)
         return np.asarray(points * self.spread)

@@ -20,6 +20,8 @@ _STEPS = 16
 """Of the cross-section, in one radius."""
 _REACHES = np.arange(23) / _STEPS
 _BODY, _AGAR = slice(2, 12), slice(20, 23)
+_CLEAR = 0.4
+"""Round a clear colony, the quartiles lie within this part of its density."""
 _EDGE_LEVEL = 0.2
 _ANGLES = np.arange(21) * 2 * np.pi / 21
 _DARK_LEVELS = 10
@@ -32,12 +34,16 @@ class Traits(NamedTuple):
     """A row of `TRAITS` for each colony."""
     lighter: NDArray[np.bool_]
     """Than its agar, which says that it is lit from the side or the front."""
+    blur: Doubles
+    """Like `values`: how many times less exact than on a clear colony, from 1."""
 
 
 def measure_traits(dish: FlatDish, circles: Doubles) -> Traits:
     """`circles` are rows of x, y and radius in the flat picture."""
-    medians = np.sort(_sample(dish, circles), axis=2)[:, :, len(_ANGLES) // 2]
-    rings = np.log(medians + _DARK_LEVELS, dtype=float)
+    samples = np.sort(_sample(dish, circles), axis=2) + _DARK_LEVELS
+    lower, rings, upper = (
+        np.log(samples[:, :, len(_ANGLES) * quarter // 4], dtype=float) for quarter in (1, 2, 3)
+    )
     densities = rings - rings[:, _AGAR].mean(1, keepdims=True)
     body = densities[:, _BODY].mean(1)
     strength, lighter = np.abs(body).mean(1) + 0.005, body.mean(1) > 0
@@ -54,7 +60,9 @@ def measure_traits(dish: FlatDish, circles: Doubles) -> Traits:
         green - 0.8 * red - 0.2 * blue,  # Yellow pigment alone takes a little green too.
         inner - outer,
     )
-    return Traits(np.column_stack(columns), lighter)
+    unevenness = (upper - lower)[:, np.r_[_BODY, _AGAR]].mean((1, 2)) / strength
+    blur = np.maximum(unevenness[:, None] / _CLEAR * (np.array(TRAITS) != "size"), 1)
+    return Traits(np.column_stack(columns), lighter, blur)
 
 
 def _edge(profile: Doubles) -> Doubles:

@@ -27,6 +27,7 @@ class Tally(Record):
     coverage: float = 0
     plate: PlateCount | str | None = None
     """Of a plate: its count, or why its latest photograph gave none."""
+    caution: str | None = None
 
     @classmethod
     def of(cls, results: Iterable[Result]) -> "Tally":
@@ -38,7 +39,7 @@ class Tally(Record):
     def plus_plate(self, photograph: Result) -> "Tally":
         outcomes = self.outcomes | {photograph.outcome: self.count(photograph.outcome) + 1}
         plate = photograph.plate or photograph.error or photograph.reason or photograph.outcome
-        return Tally(outcomes=outcomes, plate=plate)
+        return Tally(outcomes=outcomes, plate=plate, caution=photograph.reason)
 
     def plus(self, field: Result) -> "Tally":
         outcomes = self.outcomes | {field.outcome: self.count(field.outcome) + 1}

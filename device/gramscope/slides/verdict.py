@@ -74,7 +74,9 @@ def report_tally(
         report = partial(report, fields_examined=counted, fields_rejected=rejected)
         if isinstance(tally.plate, str):
             return report(outcome="not_counted", summary="Not counted", reason=tally.plate)
-        return report(outcome="counted", summary=tally.plate.headline, plate=tally.plate)
+        return report(
+            outcome="counted", summary=tally.plate.headline, reason=tally.caution, plate=tally.plate
+        )
     stained, examined = tally.count(*STAINED), tally.count(*STAINED, "blank")
     seen = _ranked(tally, examined)
     verdict = _judge_stained(tally, seen) if stained else _judge_empty(tally, negative_fields)
