@@ -24,7 +24,7 @@ _SURE = {"network": 0.6, "contours": 0.75}
 _CONVINCING = 0.7
 """Lower scores are mostly crowded colonies on a plate with growth, and dirt on one without."""
 _DIGEST_BANDS = 16
-_MOST_UNEXPLAINED = 0.15
+_MOST_UNEXPLAINED = 0.12
 
 
 class Sighting(NamedTuple):

@@ -15,7 +15,7 @@ MID_LEVEL = 128
 _COARSE_PX = 48
 _AGAR_REACH = 0.82
 _PATCHY_PX = 96
-_COVERED = 0.1
+_COVERED = 0.12
 _DARK_LEVELS = 40
 """Added to the agar's level, so that noise on black agar isn't taken for contrast."""
 _KNEE = 0.04
@@ -98,12 +98,20 @@ class FlatDish:
         """The part of the agar that is covered by something broader than print, yet by none of
         `circles`."""
         step = self.side_px // _PATCHY_PX
-        broad = cv2.medianBlur(np.ascontiguousarray(self.difference[::step, ::step]), 5)
+        broad = cv2.medianBlur(np.ascontiguousarray(self.picture[::step, ::step]), 5)
         bare, half = np.zeros(broad.shape[:2], np.uint8), len(broad) // 2
         area = cv2.circle(bare, (half, half), int(_AGAR_REACH * half), 1, -1).sum()
         for x, y, radius in (circles / step).tolist():
             cv2.circle(bare, (round(x), round(y)), round(1.2 * radius + 1), 0, -1)
-        return float((np.abs(self.contrast(broad)).mean(2)[bare > 0] > _COVERED).sum() / area)
+        # Against an even slope of light, since `coarse_agar` would take a wide lawn for agar.
+        rows, columns = np.nonzero(bare)
+        slope = np.column_stack([rows, columns, np.ones(len(rows))])
+        contrast = broad[rows, columns] / (self.agar + _DARK_LEVELS)
+        covered = np.zeros(len(rows), bool)
+        for _ in range(2):
+            light = slope @ np.linalg.lstsq(slope[~covered], contrast[~covered], rcond=None)[0]
+            covered = np.abs(contrast - light).mean(1) > _COVERED
+        return float(covered.sum() / area)
 
     def to_photograph(self, circles: Doubles) -> Doubles:
         """Rows of x, y and radius, from this picture's pixels to the photograph's."""
