@@ -81,8 +81,9 @@ class Stage:
             crop, circles = _emptied(crop, circles, random), circles[:0]
         if random.random() < 0.15:
             quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(35, 85))]
-            crop = cv2.imdecode(cv2.imencode(".jpg", crop, quality)[1], cv2.IMREAD_COLOR)
-        return dish.contrast(np.asarray(crop)), circles, moved[-1]
+            jpeg = cv2.imencode(".jpg", crop, quality)[1]
+            crop = np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR))
+        return dish.contrast(crop), circles, moved[-1]
 
 
 def _emptied(crop: NDArray[Any], circles: Doubles, random: Generator) -> Pixels:
