@@ -1,10 +1,11 @@
 """The base of everything stored or sent as JSON."""
 
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
 
 Sha256 = Annotated[str, StringConstraints(pattern="^[0-9a-f]{64}$")]
+_Same = TypeVar("_Same", bound="Record")
 
 # pydantic lists all of its errors or none, at about a kilobyte each.
 _MOST_ERRORS_LISTED = 10_000
@@ -14,6 +15,10 @@ class Record(BaseModel):
     """Immutable and finite. Unknown keys are dropped, so a later release may add some."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+    def but(self: _Same, **changes: Any) -> _Same:
+        """A copy with other values, which are not validated."""
+        return self.model_copy(update=changes)
 
 
 class Versioned(Record):

@@ -1,8 +1,6 @@
 """`gramscope capture`."""
 
 import itertools
-import signal
-import threading
 from collections.abc import Generator
 from contextlib import closing, suppress
 from functools import partial
@@ -19,6 +17,7 @@ from gramscope.cameras.feed import Feed, Frame
 from gramscope.cameras.opencv import VideoFile
 from gramscope.cameras.sources import LiveSource, resolve_source
 from gramscope.commands import settings_options as options
+from gramscope.commands.signals import stop_on_signals
 from gramscope.commands.terminal import err, out
 from gramscope.daemon.settings import load_settings, required
 from gramscope.daemon.worker import Worker
@@ -70,9 +69,7 @@ def capture(
     err.print(f"Saving to {shown}, with {known}. Ctrl-C ends.")
     detector = FieldDetector(assess=partial(assess, limits=QualityLimits(min_focus=min_focus)))
     _recall_saved_fields(detector, folder, origin)
-    stopping = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stopping.set())
+    stopping = stop_on_signals()
     before, best_focus = len(folder.fields), 0.0
     frames = _stills(origin) if isinstance(origin, Path) else _stream(origin)
     with closing(frames), Live(console=err, transient=True, refresh_per_second=10) as meter:

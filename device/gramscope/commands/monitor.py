@@ -33,6 +33,7 @@ def monitor(
 ) -> None:
     """Show the results of one device, or of all, as they arrive. Missed ones are fetched."""
     settings = load_settings(config, broker=broker, device_id=device_id, mqtt_version=mqtt_version)
+    # Now, since the subscriber would take a bad file for a broker that is down, and wait.
     settings.read_password()
     settings.tls_context()
     subscriber = Subscriber(settings, settings.device_id or topics.ANY_DEVICE, history=replay)

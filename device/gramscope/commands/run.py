@@ -2,13 +2,12 @@
 
 import logging
 import os
-import signal
-import threading
 from typing import Annotated
 
 from typer import Option
 
 from gramscope.commands import settings_options as options
+from gramscope.commands.signals import stop_on_signals
 from gramscope.daemon.service import run_daemon
 from gramscope.daemon.settings import load_settings
 from gramscope.simulator.microscope import SLIDE_CHANGE_S
@@ -44,7 +43,4 @@ def run(
     time = "" if "JOURNAL_STREAM" in os.environ else "%(asctime)s "
     logging.basicConfig(format=f"{time}%(levelname)s %(message)s")
     logging.getLogger("gramscope").setLevel(logging.INFO)
-    stopping = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stopping.set())
-    run_daemon(settings, stopping)
+    run_daemon(settings, stop_on_signals())

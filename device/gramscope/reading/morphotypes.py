@@ -54,6 +54,6 @@ def shared_by(morphotypes: Iterable[Morphotype | None]) -> str | None:
     """What candidates have in common, if that includes both Gram reaction and shape."""
     distinct = set(morphotypes)
     if len(distinct) > 1:
-        distinct = {m and m.model_copy(update={"arrangement": None}) for m in distinct}
+        distinct = {m and m.but(arrangement=None) for m in distinct}
     only = distinct.pop() if len(distinct) == 1 else None
     return str(only) if only else None

@@ -60,4 +60,4 @@ class Result(Record):
 
     def without_detail(self) -> "Result":
         """Less its patches and colonies, which alone grow with the image."""
-        return self.model_copy(update={"patches": [], "colonies": []})
+        return self.but(patches=[], colonies=[])

@@ -87,7 +87,7 @@ def _column(patches: Pixels) -> Pixels:
 
 
 def _green(patches: Pixels) -> Pixels:
-    return np.asarray(cv2.extractChannel(_column(patches), 1)).reshape(patches.shape[:3])
+    return np.asarray(cv2.extractChannel(_column(patches), 1), np.uint8).reshape(patches.shape[:3])
 
 
 def _lamps(quarters: Pixels, green: Pixels) -> list[_Colour]:

@@ -9,17 +9,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-import numpy as np
 from pydantic import ValidationError
 
 from gramscope import storage
 from gramscope.bundle.archive import Bundle
 from gramscope.bundle.manifest import Expected, PlateManifest, VariantName
-from gramscope.bundle.self_test import answer, run_self_test
+from gramscope.bundle.self_test import run_self_test
 from gramscope.errors import BundleError, RuntimeUnavailableError
 from gramscope.reading.calls import Caller
 from gramscope.reading.familiarity import Familiarity
 from gramscope.reading.reader import Reader
+from gramscope.reading.trial import SlideTrial
 from gramscope.records import Record
 from gramscope.runtimes.interface import Network, NotInstalledError, Session
 from gramscope.runtimes.registry import RUNTIMES, gpu_access
@@ -66,24 +66,6 @@ class Candidate(Protocol):
 
     def exercise(self) -> None:
         """The work that is timed."""
-
-
-class _SlideTrial:
-    unit = "patch"
-    units_timed = 16
-
-    def __init__(self, reader: Reader) -> None:
-        self.reader, self._frame = reader, np.zeros(0, np.uint8)
-
-    def answer(self, name: str, image: bytes) -> Expected:
-        return answer(self.reader, name, image)
-
-    def exercise(self) -> None:
-        if not self._frame.size:
-            geometry = self.reader.geometry
-            shape = 4 * geometry.patch_height_px, 4 * geometry.patch_width_px, 3
-            self._frame = np.full(shape, 200, np.uint8)
-        self.reader.look(self._frame)
 
 
 @dataclass(frozen=True)
@@ -144,8 +126,7 @@ class Selector:
         trial = Trial(runtime=runtime, variant=name, passed=False)
         entry, manifest = RUNTIMES[runtime], self.bundle.manifest
         if not entry.location():
-            absent = {"problem": f"not installed: {entry.remedy}", "installed": False}
-            return None, trial.model_copy(update=absent)
+            return None, trial.but(problem=f"not installed: {entry.remedy}", installed=False)
         variant = manifest.variants[name]
         network = self.network(name)
         try:
@@ -156,16 +137,11 @@ class Selector:
             raise
         except Exception as error:  # noqa: BLE001 - each library raises types of its own
             installed = not isinstance(error, NotInstalledError)
-            failure = {"problem": str(error).strip(), "installed": installed}
-            return None, trial.model_copy(update=failure)
-        outcome = {
-            "passed": not problems,
-            "problem": problems[0] if problems else None,
-            "agreement": 1 - len(problems) / len(variant.self_test),
-            "ms_per_patch": ms_per_patch,
-            "unit": candidate.unit,
-        }
-        return None if problems else candidate.reader, trial.model_copy(update=outcome)
+            return None, trial.but(problem=str(error).strip(), installed=installed)
+        trial = trial.but(agreement=1 - len(problems) / len(variant.self_test), unit=candidate.unit)
+        if problems:
+            return None, trial.but(problem=problems[0])
+        return candidate.reader, trial.but(passed=True, ms_per_patch=ms_per_patch)
 
     def _candidate(self, session: Session, name: VariantName) -> Candidate:
         manifest = self.bundle.manifest
@@ -179,7 +155,7 @@ class Selector:
         familiarity = Familiarity.from_bytes(self.bundle.read(variant.familiarity))
         caller = Caller(manifest.labels, manifest.morphotypes, variant.thresholds, familiarity)
         reader = Reader(session, manifest.geometry, manifest.quality, caller, self.threads)
-        return _SlideTrial(reader)
+        return SlideTrial(reader)
 
     def network(self, name: VariantName) -> Network:
         manifest = self.bundle.manifest

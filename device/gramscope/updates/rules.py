@@ -1,6 +1,6 @@
 """Which model a device runs, and what each event does to that. Nothing here does I/O."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
@@ -33,9 +33,6 @@ class State(Record):
     crashes_in_change: int = 0
     stopped_cleanly: bool = True
     setback: str | None = Field(None, description="Why a model was taken out of service")
-
-    def but(self, **changes: Any) -> "State":
-        return self.model_copy(update=changes)
 
     @property
     def key_in_force(self) -> PublicKey | None:
@@ -174,5 +171,5 @@ def _begun(state: State, change: Change) -> State:
 
 def _with_phase(state: State, phase: Phase, reason: str | None = None) -> State:
     assert state.change is not None
-    update = {"phase": phase, "reason": reason and reason[:_LONGEST_REASON]}
-    return state.but(change=state.change.model_copy(update=update))
+    reason = reason and reason[:_LONGEST_REASON]
+    return state.but(change=state.change.but(phase=phase, reason=reason))

@@ -88,7 +88,7 @@ class Updater:
             state, download = self._store.state, self._download
         change = state.change
         if change and download and download.sha256 == change.sha256:
-            change = change.model_copy(update={"received_bytes": download.received_bytes})
+            change = change.but(received_bytes=download.received_bytes)
         return UpdateStatus(
             trusted_key=state.key_in_force,
             counter=state.counter,

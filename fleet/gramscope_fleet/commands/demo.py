@@ -12,12 +12,12 @@ from typing import Annotated
 
 from typer import Option
 
+from gramscope.commands.signals import stop_on_signals
 from gramscope.commands.terminal import out
 from gramscope.demo import DEMO_BUNDLE
 from gramscope.demo.broker import embedded_broker
 from gramscope.errors import GramscopeError
 from gramscope.simulator.microscope import SLIDE_CHANGE_S
-from gramscope_fleet.commands.console import stop_on_signals
 from gramscope_fleet.console.service import run_console
 from gramscope_fleet.console.settings import ConsoleSettings
 from gramscope_fleet.deployment import BundleStore, Site

@@ -93,7 +93,8 @@ def _chosen(site: Site, named: list[str] | None, everywhere: bool) -> list[str]:
     if not enrolled:
         raise DeploymentError("the site has no devices; add one with `gramscope enroll NAME`")
     devices = [name.strip() for text in named or () for name in text.split(",") if name.strip()]
-    if (everywhere and named) or not (everywhere or devices or (len(enrolled), named) == (1, None)):
+    only_one = len(enrolled) == 1 and named is None
+    if (everywhere and named) or not (everywhere or devices or only_one):
         raise DeploymentError(f"give either --all or --device; the site has {', '.join(enrolled)}")
     site.check_enrolled(devices)
     return devices or enrolled

@@ -176,7 +176,7 @@ class Deployer:
                 spent_s = now - entered[device][1]
                 if progress.state == "done" and spent_s < proving_s:
                     detail = f"{progress.detail}; watching it for {proving_s:g} s"
-                    progress = progress.model_copy(update={"state": "proving", "detail": detail})
+                    progress = progress.but(state="proving", detail=detail)
                 if progress != latest.get(device):
                     latest[device] = progress
                     on_progress(progress)

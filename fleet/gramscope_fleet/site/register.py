@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from typing import Any, Literal
+from typing import Literal
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import Field
@@ -39,9 +39,6 @@ class Register(Record):
 
     def sign(self, content: Order | KeyChange) -> Signed:
         return Signed.by(self._key, content)
-
-    def but(self, **changes: Any) -> "Register":
-        return self.model_copy(update=changes)
 
     def with_order(
         self, action: Literal["deploy", "rollback"], device: str, sha256: str, size_bytes: int

@@ -27,7 +27,7 @@ class Example(NamedTuple):
     present: Floats
     """1 for each class in view."""
     shares: Floats
-    """The softmax to aim for."""
+    """The softmax to aim for. The loss ignores it where two classes are in view."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,4 @@ class Composer:
     def _targets(self, *rows: int) -> tuple[Floats, Floats]:
         present = np.zeros(len(self.background), np.float32)
         present[self.patches.targets[list(rows)]] = 1
-        if self.shares is None:
-            return present, present / np.float32(len(rows))
-        return present, self.shares[list(rows)].mean(axis=0)
+        return present, present if self.shares is None else self.shares[rows[0]]

@@ -69,7 +69,7 @@ def fit_svm(
         for count in sorted({1, 2, len(grams)})
         for chosen in combinations(range(len(grams)), count)
     ]
-    ablation.append(best.model_copy(update={"name": " + ".join([*recipe.backbones, "PCA"])}))
+    ablation.append(best.but(name=" + ".join([*recipe.backbones, "PCA"])))
 
     pca = _pca(points, recipe.max_components)
     kept = _count(pca, variance)
