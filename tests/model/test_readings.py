@@ -169,3 +169,17 @@ def test_candidates_share_a_morphotype_only_as_far_as_they_agree():
     assert of("Staphylococcus aureus", "X") == "Gram-positive cocci"
     assert of("Escherichia coli", "Lactobacillus casei") is None
     assert of("Escherichia coli", "Sample 7") is None
+
+
+@pytest.mark.parametrize(("width", "height"), [(512, 384), (640, 480), (1280, 720)])
+def test_cells_in_a_tiny_eyepiece_circle_are_not_called_blank(model, width, height):
+    frame, (y, x) = draw_field(RODS, seed=1, width=width, height=height), np.ogrid[:height, :width]
+    frame[np.hypot(y - height / 2, x - width / 2) > 140] = 3
+    result = model.classify(frame)
+    assert result.outcome == "poor_exposure" and "zoom in" in result.reason
+
+
+def test_a_hot_pixel_with_the_lamp_off_is_poor_exposure(model):
+    frame = np.zeros((1536, 2048, 3), np.uint8)
+    frame[64, 85, 0] = 30
+    assert model.classify(frame).outcome == "poor_exposure"

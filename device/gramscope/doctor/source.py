@@ -15,7 +15,7 @@ from gramscope.errors import GramscopeError
 from gramscope.images.decoding import Pixels
 from gramscope.images.finding import find_images, printable
 from gramscope.link.messages import Status
-from gramscope.reading.quality import assess
+from gramscope.reading.quality import assess, is_grey
 
 _OPENING_S = 60
 _WATCHED_S = 1
@@ -77,7 +77,7 @@ def _image(frame: Pixels) -> Finding:
     quality = assess(frame)
     if quality.exposure_problem:
         return Finding.of("image", "warning", quality.exposure_problem)
-    if (frame[..., 1:] == frame[..., :1]).all():
+    if is_grey(frame):
         return Finding.of("image", "warning", "it is grey; a Gram stain needs a colour camera")
     view = "nothing in view" if quality.empty else f"focus {quality.focus:.2f}"
     return Finding.of("image", "ok", f"background at {quality.lamp_level:.0f} of 255, {view}")

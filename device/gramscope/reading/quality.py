@@ -60,7 +60,10 @@ def judge(measures: NDArray[np.void], limits: QualityLimits) -> Quality:
     lamp_level = _median(lit["lamp"].max(axis=1))
     clipped = _median(lit["lamp"].min(axis=1)) >= _CLIPPED_LEVEL
     problem = None
-    if lamp_level < limits.min_lamp_level:
+    if not measures["lit"].any():
+        # No patch was measured, so the frame would pass for blank whatever it shows.
+        problem = "too little of the image is lit; turn up the lamp, or zoom in on the lit circle"
+    elif lamp_level < limits.min_lamp_level:
         problem = "the image is too dark; turn up the lamp or lengthen the exposure"
     elif clipped and not limits.clipping_allowed:
         problem = "the background is burnt out; turn down the lamp or shorten the exposure"
@@ -73,10 +76,14 @@ def check_colour(frame: Pixels, measures: NDArray[np.void], geometry: Geometry) 
     if geometry.equalised_grey or measures["coverage"].max() < MIN_COVERAGE:
         return
     # A colour frame nearly always shows itself in the first, cheap glance.
-    if all((part[..., 1:] == part[..., :1]).all() for part in (frame[::64, ::64], frame[::2, ::2])):
+    if is_grey(frame[::64, ::64]) and is_grey(frame[::2, ::2]):
         raise ImageError(
             "the image is grey, and this model reads the stain's colour; capture it in colour"
         )
+
+
+def is_grey(frame: Pixels) -> bool:
+    return bool((frame[..., 1:] == frame[..., :1]).all())
 
 
 def _median(values: NDArray[np.float32]) -> float:

@@ -44,6 +44,8 @@ def find_lit_area(frame: Pixels) -> LitArea | None:
     step_px = max(max(height, width) // _MAP_SIDE_PX, 1)
     brightness = frame[::step_px, ::step_px].max(axis=2)
     well_lit = brightness > _WELL_LIT * np.percentile(brightness, 98)
+    if not well_lit.any():  # The lamp is off, and the glance fell on a hot pixel.
+        return None
     mask = np.zeros(brightness.shape, np.uint8)
     # The hull takes in the cells, however dark; the erosion drops the ring's soft edge.
     cv2.fillConvexPoly(mask, cv2.convexHull(cv2.findNonZero(well_lit.view(np.uint8))), 255)
