@@ -10,6 +10,7 @@ from PIL import Image
 
 from gramscope.errors import GramscopeError
 from gramscope.simulator import SPECIES, draw_field
+from gramscope_training.data import ledger
 from gramscope_training.data.samples import list_samples
 from gramscope_training.data.splitting import Member, split
 from gramscope_training.runs.folder import read_run
@@ -84,6 +85,7 @@ def test_a_table_trains_like_its_folders(train, data):
         "path,label,slide\na/1.jpg,E. coli,007\n",
         "\ufeffPath;Label;Slide\r\n\r\na\\1.jpg;E. coli;007\r\n;;\r\n",
         'Smears, March\n\nslide\tclass\tfile\tnote\n007\t" E. coli"\ta/1.jpg\tfine',
+        'path,label,slide,note\na/1.jpg,E. coli,007,"two\nlines"\n',
     ],
 )
 def test_a_table_is_read_however_it_was_saved(tmp_path, text):
@@ -98,6 +100,8 @@ def test_a_table_is_read_however_it_was_saved(tmp_path, text):
         ("a.jpg,E. coli", "no header"),
         ("path,label\na.jpg,", "line 2 has no label"),
         ("path,label\na.jpg,Rods, long", "too many cells"),
+        ('path,label,note\na.jpg,x,"thick\nb.jpg,y,\n', "line 2 opens a quote"),
+        ('path,label\na.jpg,"x\nb.jpg,"y"\n', "line 2 opens a quote"),
         ("path,label,class\na.jpg,x,y", "two label columns"),
     ],
 )
@@ -129,3 +133,11 @@ def test_no_slide_straddles_the_split_and_no_side_is_empty(sizes, ratio):
     assert split(members[::-1], ratio, {}) == sides
     more = [*members, Member("new", "rods", "0"), Member("newer", "rods", "x")]
     assert split(more, ratio, sides).items() > sides.items()
+
+
+def test_a_damaged_record_of_splits_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    ledger.remember((8, 2, 0), {"image": "val"})
+    next(tmp_path.rglob("splits.sqlite")).write_text("not a database")
+    with pytest.raises(GramscopeError, match=r"splits\.sqlite.*delete it"):
+        ledger.recall((8, 2, 0))

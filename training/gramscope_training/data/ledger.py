@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 
 import platformdirs
 
+from gramscope.errors import GramscopeError
 from gramscope_training.data.samples import Side
 from gramscope_training.data.splitting import Ratio
 
@@ -25,8 +26,14 @@ def remember(ratio: Ratio, sides: Mapping[str, Side]) -> None:
 def _ledger() -> Iterator[sqlite3.Connection]:
     # Not in the data folder, which may be read-only or copied.
     path = platformdirs.user_state_path("gramscope", ensure_exists=True) / "splits.sqlite"
-    with closing(sqlite3.connect(path, timeout=60)) as database, database:
-        database.execute(
-            "CREATE TABLE IF NOT EXISTS sides (ratio, image, side, PRIMARY KEY (ratio, image))"
-        )
-        yield database
+    try:
+        with closing(sqlite3.connect(path, timeout=60)) as database, database:
+            database.execute(
+                "CREATE TABLE IF NOT EXISTS sides (ratio, image, side, PRIMARY KEY (ratio, image))"
+            )
+            yield database
+    except sqlite3.Error as error:
+        raise GramscopeError(
+            f"{path}, which remembers earlier splits, can't be used ({error}); check its "
+            "permissions and the disk, or delete it to split afresh"
+        ) from error

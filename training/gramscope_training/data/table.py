@@ -32,11 +32,15 @@ def read_table(table: Path) -> list[tuple[Path, str, str | None]]:
 def _rows(table: Path, lines: list[str]) -> Iterator[tuple[Path, str, str | None]]:
     start, separator, header = _find_header(table, lines)
     reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
+    end = start
     for row in reader:
+        begin, end = end, start + reader.line_num
+        if end - begin > 1:
+            _check_quotes(f"{table}, line {begin + 1}", lines[begin:end], separator)
         cells = [cell.strip() for cell in row]
         if not any(cells) or _columns(cells) == header:
             continue
-        where = f"{table}, line {start + reader.line_num}"
+        where = f"{table}, line {end}"
         if any(cells[len(header) :]):
             raise GramscopeError(f"{where} has too many cells; quote any that hold {separator!r}")
         named = dict(zip(header, cells, strict=False))
@@ -45,6 +49,14 @@ def _rows(table: Path, lines: list[str]) -> Iterator[tuple[Path, str, str | None
                 raise GramscopeError(f"{where} has no {required}; fill it in or delete the row")
         path = table.parent / named["path"].replace("\\", "/")
         yield path, " ".join(named["label"].split()), named.get("slide") or None
+
+
+def _check_quotes(where: str, lines: list[str], separator: str) -> None:
+    """A cell may span lines, but one whose quote was left open swallows the rows below it."""
+    try:
+        next(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
+    except csv.Error:
+        raise GramscopeError(f"{where} opens a quote and doesn't close it; mend it") from None
 
 
 def _find_header(table: Path, lines: list[str]) -> tuple[int, str, list[str]]:
