@@ -53,8 +53,17 @@ def write_atomically(path: Path, content: bytes, *, mode: int = 0o666) -> None:
 def check_owner(path: Path) -> None:
     """Files that root wrote in a service's folder would lock the service out."""
     if path.stat().st_uid != os.geteuid():
-        owner = path.owner()
-        raise GramscopeError(f"{path} belongs to {owner}; run this command with sudo -u {owner}")
+        owner = owner_of(path)
+        as_typed = f"'#{owner}'" if owner.isdecimal() else owner
+        raise GramscopeError(f"{path} belongs to {owner}; run this command with sudo -u {as_typed}")
+
+
+def owner_of(path: Path) -> str:
+    """The user's name, or the number of one who has none, as in many containers."""
+    try:
+        return path.owner()
+    except KeyError:
+        return str(path.stat().st_uid)
 
 
 def file_sha256(path: Path) -> str:

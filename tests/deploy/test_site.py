@@ -1,7 +1,9 @@
 """Setting a site up, and what its broker lets each login do."""
 
+import os
 import stat
 from contextlib import closing
+from unittest import mock
 
 import pytest
 
@@ -129,3 +131,13 @@ def test_joining_keeps_the_rest_of_the_config_as_it_was_typed(tmp_path):
     assert (settings.device_id, settings.source, settings.camera.gain) == ("bench", "usb:0", 2)
     assert settings.read_password() == enrolment.password and settings.tls_context()
     assert "# Room 12" in config.read_text() and stat.S_IMODE(config.stat().st_mode) == 0o640
+
+
+def test_a_user_with_no_name_can_keep_a_site(tmp_path):
+    uid = os.geteuid()
+    with mock.patch("pwd.getpwuid", side_effect=KeyError):
+        site = Site.set_up(tmp_path / "site", ["localhost"])
+        assert f"User={uid}\n" in site.mosquitto.unit.read_text()
+        another_user = mock.patch("os.geteuid", return_value=uid + 1)
+        with another_user, pytest.raises(GramscopeError, match=f"sudo -u '#{uid}'"):
+            site.rotate_passwords()

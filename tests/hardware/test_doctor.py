@@ -9,6 +9,7 @@ from gramscope.bundle.archive import read_bundle
 from gramscope.daemon import machine
 from gramscope.daemon.settings import Settings
 from gramscope.demo import DEMO_BUNDLE
+from gramscope.doctor import examine
 from gramscope.doctor.broker import check_broker
 from gramscope.doctor.host import check_host
 from gramscope.doctor.runtimes import check_runtimes
@@ -120,3 +121,10 @@ def test_a_runtime_that_the_settings_name_must_be_there(tmp_path, monkeypatch):
     found = by_check(check_runtimes(settings))
     assert found["tensorrt"].startswith("skipped: not installed")
     assert found["runtime"].startswith("failed")
+
+
+def test_a_damaged_record_of_models_is_a_finding_like_any_other(mosquitto, tmp_path):
+    (tmp_path / "models").mkdir()
+    (tmp_path / "models" / "state.json").write_text("{")
+    settings = Settings(broker=mosquitto.url, state_dir=tmp_path)
+    assert "state.json is damaged" in by_check(examine(settings))["model"]

@@ -3,6 +3,8 @@
 import io
 import struct
 import zlib
+from pathlib import Path
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -14,6 +16,7 @@ from PIL import Image
 
 from gramscope import ImageError
 from gramscope.images.decoding import decode_image, read_image
+from gramscope.images.scale import read_scale, write_scale
 from gramscope.simulator import SPECIES, draw_field
 
 CLEAN = draw_field(SPECIES[1], seed=1, width=160, height=96)
@@ -131,3 +134,11 @@ def test_a_damaged_header_gives_pixels_or_an_image_error(name, position, damage)
         assert ";" in str(error)
     else:
         assert (pixels.dtype, pixels.shape[2]) == (np.uint8, 3)
+
+
+def test_an_unreadable_scale_is_an_error_of_its_images_alone(tmp_path):
+    write_scale(tmp_path, 0.05)
+    # Tests may run as root, whom no file's mode stops.
+    denied = mock.patch.object(Path, "read_text", side_effect=PermissionError(13, "denied"))
+    with denied, pytest.raises(ImageError, match="check its permissions"):
+        read_scale(tmp_path)

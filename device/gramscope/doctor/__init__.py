@@ -1,7 +1,6 @@
 """The acceptance test of a device. Each module checks one side of it and yields findings."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from gramscope.daemon.control import DaemonUnreachableError, send_command
 from gramscope.daemon.settings import Settings
@@ -11,7 +10,6 @@ from gramscope.doctor.host import check_host
 from gramscope.doctor.runtimes import check_runtimes
 from gramscope.doctor.source import check_source
 from gramscope.link.messages import Command, Status
-from gramscope.updates.store import ModelStore
 
 __all__ = ["Finding", "examine"]
 
@@ -27,10 +25,7 @@ def examine(settings: Settings) -> Iterator[Finding]:
     if daemon and daemon.runtime:
         detail = f"{daemon.variant} on {daemon.runtime}, with {daemon.backlog} results unsent"
         yield Finding.of("daemon", "ok", f"running {detail}")
-    model = settings.model
-    with suppress(OSError):  # `check_host` has reported a state folder that can't be read.
-        model = ModelStore(settings.state_dir).in_service(model)
-    yield from check_runtimes(settings.model_copy(update={"model": model}))
+    yield from check_runtimes(settings)
 
 
 def _running_daemon(settings: Settings) -> Status | None:

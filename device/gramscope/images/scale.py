@@ -25,11 +25,15 @@ class _Scale(Record):
 def read_scale(folder: Path) -> float | None:
     """µm per pixel of the images in `folder`, if stated. Raises `ImageError`."""
     path = folder / SCALE_FILE
-    if not path.is_file():
-        return None
     try:
+        if not path.is_file():
+            return None
         text = path.read_text("utf-8-sig", errors="replace")
         return _Scale.model_validate_json(text).um_per_pixel
+    except OSError as error:
+        raise ImageError(
+            f"{path} can't be read ({error.strerror}); check its permissions"
+        ) from error
     except ValidationError as error:
         raise ImageError(
             f'{path} is not valid ({explain(error)}); write it like {{"um_per_pixel": 0.05}}'

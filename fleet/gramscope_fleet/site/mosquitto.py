@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import os
-import pwd
 import secrets
 import signal
 from collections.abc import Mapping
@@ -11,7 +10,7 @@ from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
-from gramscope.storage import write_atomically
+from gramscope.storage import owner_of, write_atomically
 from gramscope_fleet.site.certificates import Identity
 
 # Mosquitto's own figure. The passwords are random, so there is no guessing to slow down.
@@ -84,7 +83,7 @@ class Mosquitto:
 
     def configure(self, identity: Identity, port: int, listen: str | None) -> None:
         (self._folder / "conf.d").mkdir(parents=True, exist_ok=True)
-        user, listener = pwd.getpwuid(os.geteuid()).pw_name, f"{port} {listen or ''}".strip()
+        user, listener = owner_of(self._folder), f"{port} {listen or ''}".strip()
         site = str(self._folder.parent).replace("%", "%%")
         for name, text in {
             "broker.crt": identity.certificate,
