@@ -1,6 +1,6 @@
-"""Reads damaged bundles under a cap on memory and processor time: `FOLDER ROUNDS [SEED]`.
+"""Reads damaged copies of a bundle, under a cap on memory and processor time.
 
-Each must open or be refused with a `GramscopeError`.
+Arguments: `BUNDLE FOLDER ROUNDS [SEED]`. Each copy must open or be refused with a `GramscopeError`.
 """
 
 import hashlib
@@ -20,12 +20,12 @@ import numpy as np
 
 import gramscope
 from gramscope.bundle.archive import read_bundle
-from gramscope.demo import DEMO_BUNDLE
 from gramscope.simulator import SPECIES, draw_field
+from gramscope.simulator.plate import COLONY_SPECIES, draw_plate
 from rig.mutations import damaged_bytes, damaged_json
 
 MEMORY_BYTES = 700_000_000
-NETWORK, STATISTICS = "int8/network.onnx", "int8/familiarity.npz"
+EXTREMES = (-1, 1e-320, 1e308)
 
 
 def zipped(files, compression=zipfile.ZIP_STORED):
@@ -37,14 +37,17 @@ def zipped(files, compression=zipfile.ZIP_STORED):
 
 
 class Cases:
-    def __init__(self, dice):
+    def __init__(self, bundle, dice):
         self.dice = dice
-        with zipfile.ZipFile(DEMO_BUNDLE) as archive:
+        with zipfile.ZipFile(bundle) as archive:
             self.manifest = json.loads(archive.read("manifest.json"))
-            int8 = self.manifest["variants"]["int8"]
-            self.manifest["variants"] = {"int8": int8 | {"self_test": int8["self_test"][:1]}}
-            names = NETWORK, STATISTICS, int8["self_test"][0]["image"]
-            self.files = {name: archive.read(name) for name in names}
+            name = "int8" if "int8" in self.manifest["variants"] else "fp32"
+            self.variant = self.manifest["variants"][name]
+            del self.variant["self_test"][1:]
+            self.manifest["variants"] = {name: self.variant}
+            self.network, self.statistics = self.variant["network"], self.variant["familiarity"]
+            names = self.network, self.statistics, self.variant["self_test"][0]["image"]
+            self.files = {name: archive.read(name) for name in names if name}
         self.whole = self.packed(self.manifest, zipfile.ZIP_DEFLATED)
 
     def packed(self, manifest, compression=zipfile.ZIP_STORED, **files):
@@ -68,6 +71,25 @@ class Cases:
         spots = self.headers(self.files[name]) or range(3000)
         yield self.with_file(name, damaged_bytes(self.files[name], dice, spots))
 
+    def odd_settings(self):
+        """Every number that steers a reading, of which random damage would reach few."""
+        tables = self.manifest["geometry"], self.manifest.get("quality", {})
+        for table in (*tables, self.variant.get("thresholds", {})):
+            for key, value in list(table.items()):
+                for extreme in EXTREMES:
+                    table[key] = extreme
+                    yield self.packed(self.manifest)
+                table[key] = value
+
+    def odd_arrays(self):
+        """Each of the statistics, since damage to their bytes only ever breaks a checksum."""
+        arrays = dict(np.load(io.BytesIO(self.files[self.statistics]))) if self.statistics else {}
+        for name, array in arrays.items():
+            for odd in (array[1:], array[..., 1:], array.sum(), array * np.nan, -array, array > 0):
+                buffer = io.BytesIO()
+                np.savez(buffer, **arrays | {name: odd})
+                yield self.with_file(self.statistics, buffer.getvalue())
+
     def bombs(self):
         for junk in (b"[]," * 10_000_000, b"[]," * 240_000, b"0," * 490_000):
             text = b'{"format_version": 1, "labels": [%s0]}' % junk
@@ -78,34 +100,45 @@ class Cases:
         header = io.BytesIO()
         shape = {"descr": "<f4", "fortran_order": False, "shape": (10**6, 10**6)}
         np.lib.format.write_array_header_1_0(header, shape)
-        yield self.with_file(STATISTICS, zipped({"whitening.npy": header.getvalue()}))
-        yield self.with_file(STATISTICS, header.getvalue())
-        yield self.with_file(NETWORK, b"\x3a\x00" * 20_000_000)
+        if self.statistics:
+            yield self.with_file(self.statistics, zipped({"centres.npy": header.getvalue()}))
+            yield self.with_file(self.statistics, header.getvalue())
+        yield self.with_file(self.network, b"\x3a\x00" * 20_000_000)
 
 
-def outcome(path, frame):
+def draw_frames(kind):
+    if kind == "plates":
+        return [draw_plate([*COLONY_SPECIES] * 5).pixels]
+    rods, cocci = (draw_field(species, seed=0, width=1024, height=384) for species in SPECIES[:2])
+    # Each reaches limits of its own: an image too small to tile, a tiled one and a mixture.
+    return [rods[:, :512], cocci, np.vstack([rods, cocci])]
+
+
+def outcome(path, frames):
     try:
         read_bundle(path).verify()
         model = gramscope.load(path, runtime="onnxruntime", cache_dir=path.parent, threads=1)
-        model.classify(frame, um_per_pixel=0.05).model_dump_json()
+        for frame in frames:
+            model.classify(frame, um_per_pixel=0.05).model_dump_json()
     except gramscope.GramscopeError as error:
         assert not isinstance(error.__cause__, MemoryError)
         return "refused"
     return "opened"
 
 
-def main(folder, rounds, seed="0"):
+def main(bundle, folder, rounds, seed="0"):
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES,) * 2)
-    resource.setrlimit(resource.RLIMIT_CPU, (60 + 2 * int(rounds),) * 2)
+    resource.setrlimit(resource.RLIMIT_CPU, (120 + 2 * int(rounds),) * 2)
     path, counts = Path(folder, "case.gsm"), Counter()
-    cases = Cases(random.Random(seed))
-    frame = draw_field(SPECIES[0], seed=0, width=512, height=384)
-    for group in (cases.bombs(), *(cases.random() for _ in range(int(rounds)))):
+    cases = Cases(bundle, random.Random(seed))
+    frames = draw_frames(cases.manifest["kind"])
+    thorough = cases.bombs(), cases.odd_settings(), cases.odd_arrays()
+    for group in (*thorough, *(cases.random() for _ in range(int(rounds)))):
         for content in group:
             path.write_bytes(content)
             del content
             try:
-                counts[outcome(path, frame)] += 1
+                counts[outcome(path, frames)] += 1
             except Exception:  # noqa: BLE001
                 counts["crashed"] += 1
                 traceback.print_exc(-3)

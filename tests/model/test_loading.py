@@ -1,11 +1,13 @@
 """A bundle serves only if it is whole and passes its self-test."""
 
+import io
 import json
 import platform
 import subprocess
 import sys
 import zipfile
 
+import numpy as np
 import pytest
 
 import gramscope
@@ -13,6 +15,7 @@ from gramscope import BundleError
 from gramscope.demo import DEMO_BUNDLE
 from gramscope.errors import RuntimeUnavailableError
 from gramscope.simulator import SPECIES, draw_field
+from rig.bundles import variation
 
 RUNTIMES = ["onnxruntime", *["openvino"] * (platform.machine() == "x86_64")]
 
@@ -66,12 +69,31 @@ def test_a_variant_that_fails_its_self_test_never_serves(tmp_path):
         (lambda manifest, _: manifest.update(format_version=99), "upgrade Gramscope"),
         (lambda manifest, _: manifest["labels"].pop(), "bad manifest"),
         (lambda _, files: files.update({"int8/network.onnx": b"other"}), "match its hash"),
+        (lambda m, _: m["variants"]["int8"]["thresholds"].update(temperature=1e-99), "temperature"),
         (lambda _, files: files.clear(), "can't be read"),
     ],
 )
 def test_a_damaged_bundle_names_its_fault(tmp_path, change, message):
     with pytest.raises(BundleError, match=message):
         gramscope.load(rewritten(tmp_path, change))
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil"),
+    [
+        ("echoes", lambda a: a * np.nan),
+        ("echoes", lambda a: a[:-1]),
+        ("frame_scatter", np.negative),
+    ],
+)
+def test_statistics_are_checked_beyond_what_the_self_test_uses(tmp_path, name, spoil):
+    def change(_, files):
+        arrays, buffer = dict(np.load(io.BytesIO(files["int8/familiarity.npz"]))), io.BytesIO()
+        np.savez(buffer, **arrays | {name: spoil(arrays[name])})
+        files["int8/familiarity.npz"] = buffer.getvalue()
+
+    with pytest.raises(BundleError, match=f"is refused: .* {name}"):
+        gramscope.load(variation(tmp_path / "model.gsm", change), variant="int8")
 
 
 def test_a_cut_or_absent_file_is_refused(tmp_path):

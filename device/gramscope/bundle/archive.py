@@ -12,7 +12,8 @@ from pydantic import ValidationError
 
 from gramscope.bundle.graph_check import check_graph
 from gramscope.bundle.manifest import FORMAT_VERSION, AnyManifest, Header, Manifest, PlateManifest
-from gramscope.bundle.zips import ZIP_ERRORS, check_arrays, open_zip
+from gramscope.bundle.statistics import check_statistics
+from gramscope.bundle.zips import ZIP_ERRORS, open_zip
 from gramscope.errors import BundleError
 from gramscope.records import explain
 from gramscope.storage import atomic_write, file_sha256
@@ -44,7 +45,7 @@ class Bundle:
             if any(name == variant.network for variant in variants):
                 check_graph(content)
             if any(name == variant.familiarity for variant in variants):
-                check_arrays(content)
+                check_statistics(content, self.manifest)
         except ValueError as error:
             raise BundleError(
                 f"{self.path} is refused: {name} {error}; make it with `gramscope export`"

@@ -6,7 +6,9 @@ from gramscope.records import Record
 
 
 class Thresholds(Record):
-    temperature: PositiveFloat = Field(description="Divides the logits to calibrate confidence")
+    temperature: float = Field(
+        ge=1e-4, le=1e4, description="Divides the logits to calibrate confidence"
+    )
     max_strangeness: PositiveFloat = Field(description="For an organism's patches taken together")
     max_small_strangeness: PositiveFloat = Field(
         description="The same, in an image too small to tile"
