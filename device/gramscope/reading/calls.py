@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramscope.reading import mixtures
-from gramscope.reading.evidence import Evidence, evidence_weights, softmax
+from gramscope.reading.evidence import ABSENT, Evidence, evidence_weights, softmax
 from gramscope.reading.familiarity import Familiarity, Floats
 from gramscope.reading.morphotypes import Morphotype, is_background, shared_by
 from gramscope.reading.result import Candidate, Organism, Outcome
@@ -20,6 +20,7 @@ _SOFTMAX_PRESENCE_OFFSET = 2.5
 """A network that must pick one class shows it to be present only from a probability of 0.92."""
 _MAX_STRANGE_SHARE = 0.22
 _CANDIDATE_PROBABILITY = 0.05
+_MOST_CANDIDATES = 5
 
 _UNFAMILIAR = "unlike the training images; check the stain and objective, or train on this organism"
 
@@ -68,24 +69,7 @@ class Caller:
             return FieldCall("unfamiliar", _UNFAMILIAR), [PatchCall("unfamiliar")] * len(logits)
         seen = self._weigh(logits, embedding, coverage, overlap)
         field = self._call_field(seen, tiled)
-        named = [self.labels.index(organism.label) for organism in field.organisms]
-        shared = (seen.presence[:, named] > 0).sum(axis=1) > 1
-        columns = seen.weights, seen.top, seen.probabilities.max(axis=1), seen.strange, shared
-        patches = []
-        for weight, top, confidence, strange, mixed in zip(
-            *(c.tolist() for c in columns), strict=True
-        ):
-            if weight == 0:
-                patches.append(PatchCall("blank"))
-            elif mixed:
-                patches.append(PatchCall("mixed"))
-            elif strange or field.outcome == "unfamiliar":
-                patches.append(PatchCall("unfamiliar"))
-            elif top in named and confidence >= _PATCH_CONFIDENCE:
-                patches.append(PatchCall("identified", self.labels[top], round(confidence, 4)))
-            else:
-                patches.append(PatchCall("uncertain"))
-        return field, patches
+        return field, self._call_patches(seen, field)
 
     def _weigh(
         self, logits: Floats, embedding: Floats, coverage: Floats, overlap: float
@@ -93,27 +77,27 @@ class Caller:
         limits = self.thresholds
         probabilities, top = softmax(logits, limits.temperature), logits.argmax(axis=1)
         presence = logits
-        if limits.max_mixture_strangeness is None:
+        if limits.max_mixture_strangeness is None:  # The network must pick one class.
             bounded = probabilities.clip(1e-6, 1 - 1e-6)
             presence = np.log(bounded / (1 - bounded)) - np.float32(_SOFTMAX_PRESENCE_OFFSET)
-        presence = np.where(self._background, np.float32(-30), presence)
+        presence = np.where(self._background, np.float32(ABSENT), presence)
         on_background = self._background[top]
         limit = np.where(
             on_background, limits.max_background_strangeness, limits.max_patch_strangeness
         )
+        # Negated, so that a distance of NaN is strange.
         strange = ~(self.familiarity.of_patches(embedding, top) <= limit)
         debris = on_background & ~strange & (probabilities @ self._background >= _PATCH_CONFIDENCE)
-        weights = evidence_weights(coverage) * ~debris
         return Evidence(
-            probabilities,
-            logits / np.float32(limits.temperature),
-            presence,
-            embedding,
-            coverage,
-            weights,
-            top,
-            strange,
-            overlap,
+            probabilities=probabilities,
+            logits=logits / np.float32(limits.temperature),
+            presence=presence,
+            points=embedding,
+            coverage=coverage,
+            weights=evidence_weights(coverage) * ~debris,
+            top=top,
+            strange=strange,
+            overlap=overlap,
         )
 
     def _call_field(self, seen: Evidence, tiled: bool) -> FieldCall:
@@ -146,6 +130,27 @@ class Caller:
             morphotype=organism.morphotype,
         )
 
+    def _call_patches(self, seen: Evidence, field: FieldCall) -> list[PatchCall]:
+        """A patch is given only a name that its field has."""
+        named = [self.labels.index(organism.label) for organism in field.organisms]
+        shared = (seen.presence[:, named] > 0).sum(axis=1) > 1
+        columns = seen.weights, seen.top, seen.probabilities.max(axis=1), seen.strange, shared
+        patches = []
+        for weight, top, confidence, strange, mixed in zip(
+            *(c.tolist() for c in columns), strict=True
+        ):
+            if weight == 0:
+                patches.append(PatchCall("blank"))
+            elif mixed:
+                patches.append(PatchCall("mixed"))
+            elif strange or field.outcome == "unfamiliar":
+                patches.append(PatchCall("unfamiliar"))
+            elif top in named and confidence >= _PATCH_CONFIDENCE:
+                patches.append(PatchCall("identified", self.labels[top], round(confidence, 4)))
+            else:
+                patches.append(PatchCall("uncertain"))
+        return patches
+
     def _is_familiar(self, seen: Evidence, best: int, tiled: bool) -> bool:
         if seen.weights @ seen.strange > _MAX_STRANGE_SHARE * seen.weights.sum():
             return False
@@ -157,7 +162,7 @@ class Caller:
         return strangeness <= (limits.max_strangeness if tiled else limits.max_small_strangeness)
 
     def _uncertain(self, overall: Floats) -> FieldCall:
-        ranked = np.argsort(-overall)[:5].tolist()
+        ranked = np.argsort(-overall)[:_MOST_CANDIDATES].tolist()
         likely = ranked[:2] + [i for i in ranked[2:] if overall[i] >= _CANDIDATE_PROBABILITY]
         return FieldCall(
             "uncertain",

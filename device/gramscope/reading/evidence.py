@@ -7,6 +7,9 @@ from numpy.typing import NDArray
 
 from gramscope.reading.familiarity import Floats
 
+ABSENT = -30
+"""The log-odds of what is surely not there."""
+
 _FULL_WEIGHT_COVERAGE = 0.02
 """A patch with fewer cells than this counts for less."""
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gramscope.reading.evidence import Evidence
+from gramscope.reading.evidence import ABSENT, Evidence
 from gramscope.reading.familiarity import Familiarity, Floats
 from gramscope.reading.thresholds import Thresholds
 
@@ -19,6 +19,7 @@ _CLEAR_MARGIN = 2.25
 _UNCORROBORATED_MARGIN = 1.5
 """More, for a third organism or in an image of one patch."""
 _APART_MARGIN = 5.0
+"""A class that leads all unnamed ones by this on its best patches is no echo of theirs."""
 _MAX_LEAD = 6.0
 """One patch can't make up for others in which a class is plainly absent."""
 _RIVAL_MARGIN = 1.5
@@ -62,7 +63,12 @@ def confirm(
     shown = shown[:, found]
     if len(found) < 2 or seen.weights @ shown.any(axis=1) < seen.weights.sum() / 2:
         return []
-    likelihood = 1 / (1 + np.exp(-np.maximum(seen.presence[:, found], -30)))
+    return _members(seen, found, shown)
+
+
+def _members(seen: Evidence, found: list[int], shown: NDArray[np.bool_]) -> list[Member]:
+    """`shown` says, for each patch and each of `found`, whether the one shows the other."""
+    likelihood = 1 / (1 + np.exp(-np.maximum(seen.presence[:, found], ABSENT)))
     portions = likelihood / likelihood.sum(axis=1, keepdims=True)
     areas = (seen.coverage * (seen.weights > 0) * shown.any(axis=1)) @ portions
     confidences = seen.weights @ (likelihood * shown) / (seen.weights @ shown)
@@ -71,6 +77,7 @@ def confirm(
 
 
 def _clear(seen: Evidence, suspected: list[int], familiarity: Familiarity) -> list[int]:
+    """Those that are too loud to be echoes, and that no unnamed class could be mistaken for."""
     table = standings(seen.presence, seen.weights)
     lone = len(seen.weights) == 1
     clear: list[int] = []
@@ -91,10 +98,11 @@ def _is_familiar(
     seen: Evidence,
     shown: NDArray[np.bool_],
     target: int,
-    suspected: list[int],
+    members: list[int],
     familiarity: Familiarity,
     limits: Thresholds,
 ) -> bool:
+    """On its own patches: alone, or blended with the member that shares them most."""
     own = seen.weights * shown
     if limits.max_mixture_strangeness is None:
         return (
@@ -102,6 +110,6 @@ def _is_familiar(
             <= limits.max_strangeness
         )
     log_odds = own @ seen.presence / own.sum()
-    partner = max((other for other in suspected if other != target), key=lambda t: log_odds[t])
+    partner = max((other for other in members if other != target), key=lambda t: log_odds[t])
     limit = limits.max_mixture_strangeness
     return familiarity.of_group(seen.points, own, (target, partner), seen.overlap) <= limit
