@@ -60,7 +60,7 @@ class Recipe(Record):
     max_fitted_patches: int = Field(3000, ge=16)
     export_patches: int = Field(800, ge=16)
     dish_px: int = Field(768, ge=256, le=2048, multiple_of=32)
-    threshold: float = Field(0.45, gt=0, lt=1)
+    threshold: float = Field(0.5, gt=0, lt=1)
     selector: Literal["issa", "ssa", "pso"] = "issa"
     population: int = Field(10, ge=2, le=1000)
     iterations: int = Field(100, ge=1, le=10_000)
