@@ -90,6 +90,19 @@ def test_an_image_of_one_patch_has_a_limit_of_its_own():
     assert call([COLI] * 2, offset=2.7)[0].outcome == "unfamiliar"
 
 
+def test_a_class_that_no_patch_shows_is_not_named():
+    assert call([[-8, -14, -14, -14]] * 16)[0].outcome == "uncertain"
+    torn = [[10, 9, -20, -20]] * 8 + [[-20, 9, 10, -20]] * 8
+    assert call(torn, sees_mixtures=False, echoes=ECHOES + 3)[0].label is None
+
+
+def test_a_mixture_with_an_unknown_part_is_not_reported_as_whole():
+    offsets = np.array([[0]] * 9 + [[9]] * 7)
+    for unknown in (PARACASEI, [-3, -2, -3, -6]):
+        field, _ = call([COLI] * 5 + [CASEI] * 4 + [unknown] * 7, offset=offsets)
+        assert field.outcome == "unfamiliar"
+
+
 def test_debris_is_blank_and_hides_no_organism():
     assert call([BACKGROUND] * 16)[0].outcome == "blank"
     assert call([BACKGROUND] * 15 + [COLI])[0].label == LABELS[2]

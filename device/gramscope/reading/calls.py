@@ -18,7 +18,6 @@ _FIELD_CONFIDENCE = 0.9
 _PATCH_CONFIDENCE = 0.75
 _SOFTMAX_PRESENCE_OFFSET = 2.5
 """A network that must pick one class shows it to be present only from a probability of 0.92."""
-_MAX_STRANGE_SHARE = 0.22
 _CANDIDATE_PROBABILITY = 0.05
 _MOST_CANDIDATES = 5
 
@@ -119,7 +118,9 @@ class Caller:
             )
         if not self._is_familiar(seen, best, tiled):
             return FieldCall("unfamiliar", _UNFAMILIAR)
-        if self._background[best] or suspected or overall[best] < _FIELD_CONFIDENCE:
+        # The likeliest class may still be one that no patch shows, such as background.
+        shown = ((seen.top == best) & (seen.presence[:, best] > 0)) @ seen.weights
+        if suspected or not shown or overall[best] < _FIELD_CONFIDENCE:
             return self._uncertain(seen.weights @ seen.probabilities / total)
         organism = self._organism(best, 1.0, float(overall[best]))
         return FieldCall(
@@ -152,11 +153,13 @@ class Caller:
         return patches
 
     def _is_familiar(self, seen: Evidence, best: int, tiled: bool) -> bool:
-        if seen.weights @ seen.strange > _MAX_STRANGE_SHARE * seen.weights.sum():
+        if seen.is_much(seen.strange):
             return False
         own = seen.weights * ((seen.top == best) & ~seen.strange)
-        if self._background[best] or not own.any():
+        if self._background[best] or not (seen.weights * (seen.top == best)).any():
             return True  # Such a field is never named.
+        if not own.any():
+            return False
         strangeness = self.familiarity.of_group(seen.points, own, (best,), seen.overlap)
         limits = self.thresholds
         return strangeness <= (limits.max_strangeness if tiled else limits.max_small_strangeness)

@@ -10,6 +10,7 @@ from gramscope.reading.familiarity import Floats
 ABSENT = -30
 """The log-odds of what is surely not there."""
 
+_NEGLIGIBLE_SHARE = 0.22
 _FULL_WEIGHT_COVERAGE = 0.02
 """A patch with fewer cells than this counts for less."""
 
@@ -31,6 +32,10 @@ class Evidence(NamedTuple):
     top: NDArray[np.intp]
     strange: NDArray[np.bool_]
     overlap: float
+
+    def is_much(self, patches: NDArray[np.bool_]) -> bool:
+        """Whether these are too much of the field to pass over."""
+        return bool(self.weights @ patches > _NEGLIGIBLE_SHARE * self.weights.sum())
 
 
 def softmax(logits: Floats, temperature: float = 1.0) -> Floats:

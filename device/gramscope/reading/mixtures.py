@@ -17,7 +17,7 @@ _LEAST_ECHO = -1.5
 _SUSPECT_MARGIN = 1.0
 _CLEAR_MARGIN = 2.25
 _UNCORROBORATED_MARGIN = 1.5
-"""More, for a third organism or in an image of one patch."""
+"""More, for a third organism or where one patch holds all the cells."""
 _APART_MARGIN = 5.0
 """A class that leads all unnamed ones by this on its best patches is no echo of theirs."""
 _MAX_LEAD = 6.0
@@ -59,11 +59,12 @@ def confirm(
         return []
     # A faint member is judged on its best patches.
     shown = seen.presence > np.minimum(seen.presence[seen.weights > 0].max(axis=0) - 1, 0)
-    found = [t for t in clear if _is_familiar(seen, shown[:, t], t, clear, familiarity, limits)]
-    shown = shown[:, found]
-    if len(found) < 2 or seen.weights @ shown.any(axis=1) < seen.weights.sum() / 2:
+    if not all(_is_familiar(seen, shown[:, t], t, clear, familiarity, limits) for t in clear):
         return []
-    return _members(seen, found, shown)
+    explained = shown[:, clear].any(axis=1)
+    if seen.is_much(seen.strange & ~explained) or seen.weights @ explained < seen.weights.sum() / 2:
+        return []
+    return _members(seen, clear, shown[:, clear])
 
 
 def _members(seen: Evidence, found: list[int], shown: NDArray[np.bool_]) -> list[Member]:
@@ -79,7 +80,7 @@ def _members(seen: Evidence, found: list[int], shown: NDArray[np.bool_]) -> list
 def _clear(seen: Evidence, suspected: list[int], familiarity: Familiarity) -> list[int]:
     """Those that are too loud to be echoes, and that no unnamed class could be mistaken for."""
     table = standings(seen.presence, seen.weights)
-    lone = len(seen.weights) == 1
+    lone = np.count_nonzero(seen.weights) == 1
     clear: list[int] = []
     for target in suspected:
         own, echoes = table[target, target], np.maximum(familiarity.echoes[:, target], _LEAST_ECHO)
