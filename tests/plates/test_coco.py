@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -86,3 +87,17 @@ def test_unusable_plates_are_left_out_by_name_and_the_rest_keep_their_sides(data
     assert len(after) == 8 and after.items() <= before.items() and "val" in after.values()
     for words in ("0.jpg: it is not in", "1.jpg: the file is", "is a copy of", "boxes are for 640"):
         assert words in notes
+
+
+def test_a_set_that_has_lost_its_validation_plates_keeps_its_pure_cultures_to_learn_from(data):
+    def mix(coco):
+        coco["categories"].append({"id": 9, "name": "colony"})
+        for box in coco["annotations"]:
+            box["category_id"] = 9 if box["image_id"] >= 9 else box["category_id"]
+
+    rewrite(data, mix)
+    found = read_plates(list_plates(data), 256)
+    for _ in range(3):
+        found = with_sides(found, (9, 1, 0), {})
+        assert [plate.marked.sole_species for plate in found.on("val")] == [None]
+        found = replace(found, plates=found.on("train"))

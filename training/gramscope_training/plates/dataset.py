@@ -113,7 +113,10 @@ def with_sides(found: PlateSet, ratio: Ratio, pinned: Mapping[str, Side]) -> Pla
             earlier[plate.id] = "train"
             learnt[species] += 1
     given = {plate.id: plate.marked.side for plate in plates if plate.marked.side}
+    spare = [plate.id for plate in plates if plate.id not in {*earlier, *given, *pinned}]
     earlier |= ledger.recall(ratio) | given | dict(pinned)
+    if spare and all(earlier.get(plate.id) == "train" for plate in plates):
+        del earlier[spare[0]]  # Or validation would take any plate, a species' only one included.
     sides = split([Member(plate.id, "plates", None) for plate in plates], ratio, earlier)
     ledger.remember(ratio, {id: side for id, side in sides.items() if id not in given})
     return replace(found, plates=[replace(plate, side=sides[plate.id]) for plate in plates])
