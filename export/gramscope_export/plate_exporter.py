@@ -23,6 +23,7 @@ from gramscope_training.runs.folder import Run
 _GATED_PLATES = 60
 _CALIBRATION_PLATES = 12
 _SELF_TEST_COLONIES = 40
+_ISSA_NOTE = "The issa recipe is for comparison: it misses and misnames many colonies."
 _SPECIES = "species.npz"
 
 
@@ -51,7 +52,7 @@ class PlateExporter:
             self.say(
                 "Nearest neighbours have no convolutions to quantize, so fp32 is all there is."
             )
-            wanted = ["fp32"]
+            wanted, note = ["fp32"], note or _ISSA_NOTE
         trained = _score(self._trained, self._gated)
         self.say(f"The trained network, on training and validation plates: {trained}")
         calibration = self.dataset.on("train")[: _CALIBRATION_PLATES * (species is not None)]
