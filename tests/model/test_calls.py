@@ -103,6 +103,11 @@ def test_a_mixture_with_an_unknown_part_is_not_reported_as_whole():
         assert field.outcome == "unfamiliar"
 
 
+def test_a_stranger_that_lights_up_two_classes_is_not_a_mixture():
+    assert call([COLI] * 8 + [CASEI] * 8, offset=1)[0].outcome == "mixed"
+    assert not call([COLI] * 8 + [CASEI] * 8, offset=2.4)[0].organisms
+
+
 def test_debris_is_blank_and_hides_no_organism():
     assert call([BACKGROUND] * 16)[0].outcome == "blank"
     assert call([BACKGROUND] * 15 + [COLI])[0].label == LABELS[2]

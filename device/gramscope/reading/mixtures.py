@@ -12,12 +12,16 @@ from gramscope.reading.thresholds import Thresholds
 
 _MINORITY_SHARE = 0.09
 """Of the patches with organisms: two of sixteen, but not one."""
+_WHOLE_FIELD_PART = 0.42
+"""Of the limit for one member's patches, which are fewer and lie on borders."""
 # These are log-odds. An *echo* is what one class alone can raise in the output for another.
 _LEAST_ECHO = -1.5
 _SUSPECT_MARGIN = 1.0
 _CLEAR_MARGIN = 2.25
 _UNCORROBORATED_MARGIN = 1.5
 """More, for a third organism or where one patch holds all the cells."""
+_LEAST_MEMBER = 1.1
+"""A confidence of 0.75, as a named patch needs."""
 _APART_MARGIN = 5.0
 """A class that leads all unnamed ones by this on its best patches is no echo of theirs."""
 _MAX_LEAD = 6.0
@@ -61,6 +65,8 @@ def confirm(
     shown = seen.presence > np.minimum(seen.presence[seen.weights > 0].max(axis=0) - 1, 0)
     if not all(_is_familiar(seen, shown[:, t], t, clear, familiarity, limits) for t in clear):
         return []
+    if not _blends(seen, shown, clear, familiarity, limits):
+        return []
     explained = shown[:, clear].any(axis=1)
     if seen.is_much(seen.strange & ~explained) or seen.weights @ explained < seen.weights.sum() / 2:
         return []
@@ -89,10 +95,25 @@ def _clear(seen: Evidence, suspected: list[int], familiarity: Familiarity) -> li
         apart = own - others.max(initial=-np.inf) >= _APART_MARGIN
         # Unless it stands apart, it may be the echo of an organism that went unseen.
         sources = echoes[clear] if apart else np.delete(echoes, target)
-        if own >= sources.max(initial=_LEAST_ECHO) + margin:
+        if own >= max(sources.max(initial=_LEAST_ECHO) + margin, _LEAST_MEMBER):
             clear.append(target)
     rivals = np.delete(table, clear, axis=1).max(axis=1, initial=-np.inf)
     return [target for target in clear if table[target, target] >= rivals[target] + _RIVAL_MARGIN]
+
+
+def _blends(
+    seen: Evidence,
+    shown: NDArray[np.bool_],
+    members: list[int],
+    familiarity: Familiarity,
+    limits: Thresholds,
+) -> bool:
+    """Whether the field, less any third organism's patches, looks like a blend of the first two."""
+    weights = seen.weights * ~shown[:, members[2:]].any(axis=1)
+    if limits.max_mixture_strangeness is None or not weights.any():
+        return True
+    strangeness = familiarity.of_group(seen.points, weights, tuple(members[:2]), seen.overlap)
+    return strangeness <= _WHOLE_FIELD_PART * limits.max_mixture_strangeness
 
 
 def _is_familiar(
