@@ -44,6 +44,12 @@ def test_the_table_and_overlays(cli, folder, tmp_path):
     assert np.abs(np.array(drawn, int) - original)[:2].mean() > 50
 
 
+def test_overlays_left_in_a_folder_are_not_read_as_fields(cli, folder):
+    first = cli("classify", DEMO_BUNDLE, folder, "--json", "--overlay", folder)
+    assert list(folder.glob("*.overlay.jpg"))
+    assert cli("classify", DEMO_BUNDLE, folder, "--json").stdout == first.stdout
+
+
 def test_csv_keeps_a_file_name_from_running_as_a_formula(cli, folder):
     (folder / "field-0.jpg").rename(folder / "=1+1,x.jpg")
     done = cli("classify", DEMO_BUNDLE, "=1+1,x.jpg", "--csv", cwd=folder)

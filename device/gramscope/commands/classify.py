@@ -15,12 +15,14 @@ from gramscope.commands.options import ModelPath, RuntimeName, UmPerPixel, Varia
 from gramscope.commands.terminal import err, out, with_progress
 from gramscope.errors import GramscopeError
 from gramscope.images.decoding import read_image
-from gramscope.images.finding import find_images, printable
+from gramscope.images.finding import OVERLAY_SUFFIX, find_images, printable
 from gramscope.model import Model, load
 from gramscope.plates.counts import Plating
 from gramscope.plates.rows import COLONY_COLUMNS, colony_rows
 from gramscope.reading.result import Result
 from gramscope.records import explain
+from gramscope.slides import describe, report_slide
+from gramscope.slides.description import inert
 from gramscope.storage import atomic_write
 
 _CSV_COLUMNS = ("source", "outcome", "label", "confidence", "morphotype", "focus", "detail")
@@ -64,7 +66,7 @@ def classify(
         raise GramscopeError("choose one of --json and --csv")
     if slide and (as_csv or not all(path.is_dir() for path in paths)):
         raise GramscopeError("--slide takes a folder for each slide, and prints text or --json")
-    files_of = [_list_files(path, overlay) for path in paths]
+    files_of = [_list_files(path) for path in paths]
     files = [file for each in files_of for file in each]
     model = load(model_path, runtime=runtime, variant=variant)
     given = {
@@ -110,16 +112,12 @@ def _plating(options: dict[str, object], model: Model) -> Plating | None:
         raise GramscopeError(explain(error).replace("Value error, ", "")) from None
 
 
-def _list_files(path: Path, overlay: Path | None) -> list[Path]:
+def _list_files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    if found := [file for file in find_images(path) if not (overlay and _is_overlay(file))]:
+    if found := list(find_images(path)):
         return found
     raise GramscopeError(f"{path} holds no JPEG, PNG, BMP or TIFF images; check the path")
-
-
-def _is_overlay(file: Path) -> bool:
-    return file.name.endswith(".overlay.jpg")
 
 
 def _with_overlays(results: Iterable[Result], files: list[Path], folder: Path) -> Iterator[Result]:
@@ -132,7 +130,7 @@ def _with_overlays(results: Iterable[Result], files: list[Path], folder: Path) -
             if name.casefold() in taken:
                 name += "-" + hashlib.sha256(result.source.encode()).hexdigest()[:8]
             taken.add(name.casefold())
-            with atomic_write(folder / f"{name}.overlay.jpg") as output:
+            with atomic_write(folder / f"{name}{OVERLAY_SUFFIX}") as output:
                 draw_overlay(read_image(file), result).save(output, "JPEG", quality=90)
         yield result
 
@@ -154,8 +152,6 @@ def _print_slides(
     results: Iterator[Result], slides: Iterable[tuple[str, int]], model: Model, as_json: bool
 ) -> Iterator[Result]:
     """`slides` gives each id with its number of files."""
-    from gramscope.slides import describe, report_slide
-
     for slide_id, count in slides:
         fields = list(islice(results, count))
         for field in fields:
@@ -199,8 +195,7 @@ def _print_table(results: Iterable[Result], files: list[Path]) -> Iterator[Resul
         if result.morphotype:
             reading += f" ({result.morphotype})"
         row = f"{result.source:{width}}  {result.outcome:13}  {reading}".rstrip()
-        row = "".join(char if char.isprintable() else repr(char)[1:-1] for char in row)
-        out.print(row, style=_STYLES.get(result.outcome, "yellow"))
+        out.print(inert(row), style=_STYLES.get(result.outcome, "yellow"))
         yield result
 
 

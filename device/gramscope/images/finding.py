@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff"})
+OVERLAY_SUFFIX = ".overlay.jpg"
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
 
 
@@ -14,7 +15,10 @@ def is_hidden(name: str) -> bool:
 
 
 def is_image_name(name: str) -> bool:
-    return not is_hidden(name) and name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
+    """Our own overlays are left out: read again, they would count their fields twice."""
+    if is_hidden(name) or name.endswith(OVERLAY_SUFFIX):
+        return False
+    return name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
 
 
 def find_images(folder: Path) -> Iterator[Path]:

@@ -1,7 +1,7 @@
 """One sitting with one slide, as the journal keeps it between fields."""
 
 import uuid
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
@@ -33,9 +33,6 @@ class Examination(Record):
     """Unix time of its latest change. Only a restart reads it, to tell how long it was away."""
     last_file_ns: int | None = None
     """When its latest loose file arrived, by the clock of the file system that holds it."""
-
-    def but(self, **changes: Any) -> "Examination":
-        return self.model_copy(update=changes)
 
     def is_read_by(self, model_sha256: str) -> bool:
         return self.models[-1:] == [model_sha256]

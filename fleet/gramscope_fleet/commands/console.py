@@ -1,9 +1,7 @@
 """`gramscope console`."""
 
 import logging
-import signal
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -13,6 +11,7 @@ import typer
 from typer import Argument, Option
 
 from gramscope.commands import settings_options as options
+from gramscope.commands.signals import stop_on_signals
 from gramscope.commands.terminal import out
 from gramscope.settings_files import SettingsError
 from gramscope.storage import check_owner
@@ -140,13 +139,6 @@ def opened(settings: ConsoleSettings, *, create: bool = False) -> Iterator[Datab
         check_owner(expected)
     with closing(Database(url)) as database:
         yield database
-
-
-def stop_on_signals() -> threading.Event:
-    stopping = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stopping.set())
-    return stopping
 
 
 def _settings(
