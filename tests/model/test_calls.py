@@ -108,6 +108,11 @@ def test_a_stranger_that_lights_up_two_classes_is_not_a_mixture():
     assert not call([COLI] * 8 + [CASEI] * 8, offset=2.4)[0].organisms
 
 
+def test_three_organisms_must_look_like_a_blend_too():
+    assert len(call([COLI] * 6 + [CASEI] * 5 + [PARACASEI] * 5)[0].organisms) == 3
+    assert not call([[6, 6, 6, -6]] * 16, offset=2.4)[0].organisms
+
+
 def test_debris_is_blank_and_hides_no_organism():
     assert call([BACKGROUND] * 16)[0].outcome == "blank"
     assert call([BACKGROUND] * 15 + [COLI])[0].label == LABELS[2]

@@ -47,24 +47,24 @@ class Familiarity:
     def of_group(
         self, points: Floats, weights: Floats, classes: tuple[int, ...], overlap: float
     ) -> float:
-        """The strangeness of patches taken together, for one class or the best blend of two."""
+        """The strangeness of patches taken together, for one class or the best blend of several."""
         weights = weights / weights.sum()
-        first, last = classes[0], classes[-1]
         # Not `@`: BLAS would wake threads that then spin, on cores that the next frame needs.
         offset = self.offset(np.einsum("p,pk->k", weights, points), classes)
         distance = offset @ offset
-        if last != first:
+        if len(classes) > 1:
             distance -= np.square(np.einsum("dk,k->d", self.mixing, offset)).sum()
         expected = self.frame_scatter + self.patch_scatter * lumpiness(weights, overlap)
-        return float(distance / len(offset) / ((expected[first] + expected[last]) / 2))
+        return float(distance / len(offset) / expected[list(classes)].mean())
 
     def offset(self, point: Floats, classes: tuple[int, ...]) -> Floats:
-        """From one class's centre, or from the nearest blend of two."""
+        """From one class's centre, or from the nearest blend of several."""
         offset: Floats = point - self.centres[classes[0]]
         if len(classes) == 1:
             return offset
-        towards = self.centres[classes[1]] - self.centres[classes[0]]
-        return np.asarray(offset - np.clip(offset @ towards / (towards @ towards), 0, 1) * towards)
+        towards = self.centres[list(classes[1:])] - self.centres[classes[0]]
+        parts = (np.linalg.pinv(towards @ towards.T) @ (towards @ offset)).clip(0, 1)
+        return np.asarray(offset - parts / max(parts.sum(), 1) @ towards)
 
     def to_bytes(self) -> bytes:
         buffer = io.BytesIO()

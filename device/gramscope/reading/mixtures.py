@@ -65,7 +65,7 @@ def confirm(
     shown = seen.presence > np.minimum(seen.presence[seen.weights > 0].max(axis=0) - 1, 0)
     if not all(_is_familiar(seen, shown[:, t], t, clear, familiarity, limits) for t in clear):
         return []
-    if not _blends(seen, shown, clear, familiarity, limits):
+    if not _blends(seen, clear, familiarity, limits):
         return []
     explained = shown[:, clear].any(axis=1)
     if seen.is_much(seen.strange & ~explained) or seen.weights @ explained < seen.weights.sum() / 2:
@@ -102,17 +102,12 @@ def _clear(seen: Evidence, suspected: list[int], familiarity: Familiarity) -> li
 
 
 def _blends(
-    seen: Evidence,
-    shown: NDArray[np.bool_],
-    members: list[int],
-    familiarity: Familiarity,
-    limits: Thresholds,
+    seen: Evidence, members: list[int], familiarity: Familiarity, limits: Thresholds
 ) -> bool:
-    """Whether the field, less any third organism's patches, looks like a blend of the first two."""
-    weights = seen.weights * ~shown[:, members[2:]].any(axis=1)
-    if limits.max_mixture_strangeness is None or not weights.any():
+    """Whether the field as a whole looks like a blend of these."""
+    if limits.max_mixture_strangeness is None:
         return True
-    strangeness = familiarity.of_group(seen.points, weights, tuple(members[:2]), seen.overlap)
+    strangeness = familiarity.of_group(seen.points, seen.weights, tuple(members), seen.overlap)
     return strangeness <= _WHOLE_FIELD_PART * limits.max_mixture_strangeness
 
 
