@@ -73,22 +73,27 @@ class _LazyGroup(TyperGroup):
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if args[0] in _COMMANDS:
+            ctx.invoked_subcommand = args[0]
             self.commands[args[0]] = _load(args[0])
         return super().resolve_command(ctx, args)
 
+    def invoke(self, ctx: Any) -> Any:
+        # A command may put off its heavy imports until it runs.
+        try:
+            return super().invoke(ctx)
+        except ModuleNotFoundError as error:
+            name = ctx.invoked_subcommand
+            if (extra := _COMMANDS[name].extra) is None:
+                raise
+            raise GramscopeError(
+                f"`gramscope {name}` needs the [{extra}] extra ({error.name} is missing). "
+                f"In Gramscope's folder, run: pip install '.[{extra}]'"
+            ) from error
+
 
 def _load(name: str) -> Any:
-    entry = _COMMANDS[name]
-    module, attribute = entry.target.split(":")
-    try:
-        target = getattr(import_module(module), attribute)
-    except ModuleNotFoundError as error:
-        if entry.extra is None:
-            raise
-        raise GramscopeError(
-            f"`gramscope {name}` needs the [{entry.extra}] extra ({error.name} is missing). "
-            f"In Gramscope's folder, run: pip install '.[{entry.extra}]'"
-        ) from error
+    module, attribute = _COMMANDS[name].target.split(":")
+    target = getattr(import_module(module), attribute)
     if isinstance(target, typer.Typer):
         return typer.main.get_group(target)
     single = typer.Typer(add_completion=False)
