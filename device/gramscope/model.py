@@ -13,7 +13,7 @@ import numpy as np
 from gramscope import storage
 from gramscope.bundle.archive import Bundle, read_bundle
 from gramscope.errors import ImageError
-from gramscope.images.decoding import Pixels, check_size, read_image
+from gramscope.images.decoding import Pixels, check_size, decode_image, read_image
 from gramscope.images.finding import printable
 from gramscope.images.scale import read_scale, rescale
 from gramscope.plates.counts import Plating
@@ -22,7 +22,7 @@ from gramscope.reading.reader import Reader, View
 from gramscope.reading.result import Result
 from gramscope.runtimes.selection import Choice, Selector, usable_cores
 
-ImageInput = str | os.PathLike[str] | Pixels
+ImageInput = str | os.PathLike[str] | bytes | Pixels
 
 
 class Model(ABC):
@@ -49,7 +49,7 @@ class Model(ABC):
         """Read one field, or count one plate.
 
         Args:
-            image: A file's path, or an RGB uint8 array of shape (height, width, 3).
+            image: A file's path or content, or an RGB uint8 array of shape (height, width, 3).
             source: Named in the result; by default the path.
             um_per_pixel: A microscope's scale; by default that of a `scale.json` beside the file.
             plating: A plate's diameter, dilution and volume.
@@ -120,7 +120,7 @@ class SlideModel(Model):
             if um_per_pixel is None and self.manifest.um_per_pixel:
                 um_per_pixel = read_scale(Path(image).parent)
         else:
-            frame = checked_array(image)
+            frame = decode_image(image) if isinstance(image, bytes) else checked_array(image)
         view = self.reader.look(
             rescale(frame, um_per_pixel, self.manifest.um_per_pixel), alone=alone
         )

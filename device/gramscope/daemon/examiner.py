@@ -32,12 +32,15 @@ class Examiner:
         source: str,
         folder: Path | None = None,
         slide: Examination | None = None,
+        jpeg: bytes | None = None,
     ) -> Result:
         """A frame that the model can't read gives an `error`."""
         try:
             model = self.model_for(slide)
+            # A plate model decodes a JPEG at its own size, and the whole frame counts differently.
+            image = jpeg if jpeg and model.counts_colonies else frame
             return model.classify(
-                frame, source=source, um_per_pixel=self.scale(folder), plating=self.plating
+                image, source=source, um_per_pixel=self.scale(folder), plating=self.plating
             )
         except (ImageError, PermissionError) as error:
             return Result.failed(source, printable(str(error)))

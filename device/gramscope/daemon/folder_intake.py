@@ -153,7 +153,7 @@ class FolderIntake:
             field = Result.failed(printable(path), content.error or "")
         else:
             field = self._examiner.classify(
-                content.pixels, printable(path), path.parent, filing.slide
+                content.pixels, printable(path), path.parent, filing.slide, content.jpeg
             )
         self._clerk.record(arrival, content, field, filing)
         if content.pixels is not None:

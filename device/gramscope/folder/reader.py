@@ -20,6 +20,7 @@ from gramscope.images.decoding import Pixels, decode_image, read_image_bytes
 _TIMEOUT_S = 60
 _WAIT_S = 0.5
 _ZERO_TAIL = bytes(2048)
+_JPEG_START = b"\xff\xd8"
 
 
 class Content(NamedTuple):
@@ -28,6 +29,8 @@ class Content(NamedTuple):
     pixels: Pixels | None = None
     error: str | None = None
     may_be_unfinished: bool = True
+    jpeg: bytes | None = None
+    """The file itself, if it is a JPEG that decoded."""
 
 
 class Reader:
@@ -81,11 +84,11 @@ class Reader:
         pipe, sha256 = self._child[1], None
         try:
             sha256 = self._receive(pipe)
-            shape, error, zero_tail = self._receive(pipe)
+            shape, error, zero_tail, jpeg = self._receive(pipe)
             if shape is None:
                 return Content(sha256, error=error)
             pixels = np.frombuffer(pipe.recv_bytes(), np.uint8).reshape(shape)
-            return Content(sha256, pixels, may_be_unfinished=zero_tail)
+            return Content(sha256, pixels, may_be_unfinished=zero_tail, jpeg=jpeg)
         except TimeoutError:
             error = (
                 f"reading the file took over {_TIMEOUT_S} s; check the share, or export it again"
@@ -123,8 +126,9 @@ def _send_content(pipe: Connection, path: Path) -> None:
     except ImageError as error:
         if content is None:
             pipe.send(None)
-        pipe.send((None, str(error), True))
+        pipe.send((None, str(error), True, None))
         return
+    jpeg = content if content.startswith(_JPEG_START) else None
     # Windows gives a copy its full size first. Until it is filled, a BMP or TIFF decodes as black.
-    pipe.send((pixels.shape, None, content.endswith(_ZERO_TAIL)))
+    pipe.send((pixels.shape, None, content.endswith(_ZERO_TAIL), jpeg))
     pipe.send_bytes(pixels.reshape(-1).data)

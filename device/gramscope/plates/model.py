@@ -45,10 +45,8 @@ class PlateModel(Model):
         *,
         alone: bool,
     ) -> Result:
-        content: bytes | Pixels = (
-            read_image_bytes(Path(image))
-            if isinstance(image, str | os.PathLike)
-            else checked_array(image)
-        )
+        if isinstance(image, str | os.PathLike):
+            image = read_image_bytes(Path(image))
+        content = image if isinstance(image, bytes) else checked_array(image)
         photograph = open_photograph(content, self.counter.geometry.side_px)
         return self.counter.read(photograph, source, plating or Plating())
