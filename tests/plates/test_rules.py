@@ -41,6 +41,18 @@ def test_an_unclear_plating_is_refused(plating):
         Plating(**plating)
 
 
+@pytest.mark.parametrize("typed", ["1:1.000", "1/10.000", "100.000", "10E-3", "10e3"])
+def test_a_dilution_with_two_readings_is_refused(typed):
+    with pytest.raises(ValidationError, match="two ways"):
+        Plating(dilution=typed, volume_ml=1)
+
+
+@pytest.mark.parametrize("typed", ["", "300", "30 to 300", "300-30"])
+def test_a_bad_countable_range_is_answered_with_an_example(typed):
+    with pytest.raises(ValidationError, match="like 30-300"):
+        Plating(countable=typed)
+
+
 @pytest.mark.parametrize(
     ("count", "place", "cfu_per_ml", "text"),
     [

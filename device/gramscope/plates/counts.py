@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from gramscope.records import Record
 
 _CROWDED_COVER = 0.6
+_RANGE_ADVICE = "write the countable range like 30-300"
 _RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻"
 _PLAIN = str.maketrans(_RAISED + "\N{MINUS SIGN}–", "0123456789---")
 
@@ -19,6 +20,9 @@ def _parse_dilution(value: object) -> object:
     """A dilution can't concentrate, so 1000, 1:1000, 0.001 and 10^-3 can only mean one thing."""
     text = re.sub(f"([{_RAISED}]+)", r"^\1", str(value).strip()).translate(_PLAIN)
     text = re.sub(r"\s|^1\s*[:/]", "", text)
+    # Read as a float, 1.000 would be undiluted, and the laboratory's 10E-3 a hundredth.
+    if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}|10[eE][-+]?\d+", text):
+        raise ValueError(f"{text} can be read in two ways; write it like 1:1000 or 10^-3")
     if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text):
         text = text.replace(",", "")
     if re.match(r"10[-^]", text):
@@ -33,7 +37,11 @@ def _parse_dilution(value: object) -> object:
 
 
 def _parse_range(value: object) -> object:
-    return re.split(r"\s*[-–:,]\s*", value.strip()) if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    if not (ends := re.fullmatch(r"\s*(\d+)\s*[-–:,]\s*(\d+)\s*", value)):
+        raise ValueError(_RANGE_ADVICE)
+    return ends.groups()
 
 
 class Plating(Record):
@@ -53,7 +61,7 @@ class Plating(Record):
         if (self.dilution is None) != (self.volume_ml is None):
             raise ValueError("CFU/mL needs both the dilution (1 if undiluted) and the volume")
         if not 0 <= self.countable[0] < self.countable[1] < 10**6:
-            raise ValueError("write the countable range like 30-300")
+            raise ValueError(_RANGE_ADVICE)
         return self
 
 
