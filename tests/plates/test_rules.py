@@ -139,3 +139,9 @@ def test_every_swarm_improves_and_the_improved_one_finds_the_best_subset():
         assert search.curve == sorted(search.curve, reverse=True) and len(search.curve) == 100
         assert ends[method] == search.curve[-1] < search.curve[0]
     assert ends["issa"] <= 1 / 19
+
+
+def test_a_decimal_comma_is_read_unless_it_could_mark_thousands():
+    assert Plating(dilution=1, volume_ml="0,100", dish_mm="87,5").volume_ml == 0.1
+    with pytest.raises(ValidationError):
+        Plating(dilution=1, volume_ml="1,000")

@@ -54,9 +54,9 @@ def classify(
         bool, typer.Option("--slide", help="Report on each folder as one slide.")
     ] = False,
     um_per_pixel: UmPerPixel = None,
-    dish_mm: Annotated[float | None, _plate("The dish's diameter; 90 by default.")] = None,
+    dish_mm: Annotated[str | None, _plate("The dish's diameter; 90 by default.")] = None,
     dilution: Annotated[str | None, _plate("Such as 1:1000 or 1e-3, for CFU/mL.")] = None,
-    volume_ml: Annotated[float | None, _plate("The volume plated, for CFU/mL.")] = None,
+    volume_ml: Annotated[str | None, _plate("The volume plated, for CFU/mL.")] = None,
     countable: Annotated[str | None, _plate("The countable range; 30-300 by default.")] = None,
     runtime: RuntimeName = "auto",
     variant: VariantOption = None,

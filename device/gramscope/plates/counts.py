@@ -36,6 +36,16 @@ def _parse_dilution(value: object) -> object:
     return float(f"{max(factor, 1 / factor):.12g}")
 
 
+def _parse_decimal(value: object) -> object:
+    """0,1 is a tenth; 1,000 could be one or a thousand, and is left to be refused."""
+    if isinstance(value, str) and not re.fullmatch(r"\s*[1-9]\d{0,2},\d{3}\s*", value):
+        return value.replace(",", ".")
+    return value
+
+
+_Decimal = Annotated[float, BeforeValidator(_parse_decimal)]
+
+
 def _parse_range(value: object) -> object:
     if not isinstance(value, str):
         return value
@@ -47,11 +57,11 @@ def _parse_range(value: object) -> object:
 class Plating(Record):
     """How the plate was made."""
 
-    dish_mm: float = Field(90, ge=10, le=500, description="Across the dish's outer rim")
+    dish_mm: _Decimal = Field(90, ge=10, le=500, description="Across the dish's outer rim")
     dilution: Annotated[float, BeforeValidator(_parse_dilution)] | None = Field(
         None, description="As a factor: 1000 for 1:1000"
     )
-    volume_ml: float | None = Field(None, ge=1e-6, le=1e5, description="Spread or filtered")
+    volume_ml: _Decimal | None = Field(None, ge=1e-6, le=1e5, description="Spread or filtered")
     countable: Annotated[tuple[int, int], BeforeValidator(_parse_range)] = Field(
         (30, 300), description="The fewest and most colonies that give a sound CFU/mL"
     )

@@ -152,9 +152,8 @@ def _recounted(
     species = spellings.get(name_key(decision.species), decision.species) or None
     plating = counted.plate.plating
     if decision.dish_mm:  # The form always sends this, and leaves out the boxes that are empty.
-        typed = {"dish_mm": decision.dish_mm, "volume_ml": decision.volume_ml}
-        numbers = {key: text and text.replace(",", ".") for key, text in typed.items()}
-        plating = Plating.model_validate(dict(plating) | numbers | {"dilution": decision.dilution})
+        typed = decision.model_dump(include={"dish_mm", "dilution", "volume_ml"})
+        plating = Plating.model_validate(dict(plating) | typed)
     try:
         changes = recount(counted, decision.marks or Marks(), species, plating)
     except ValueError as error:
