@@ -24,6 +24,8 @@ from gramscope.runtimes.selection import Choice, Selector, usable_cores
 
 ImageInput = str | os.PathLike[str] | bytes | Pixels
 
+_LARGE_BLOCK_BYTES = 32_000_000
+
 
 class Model(ABC):
     """A bundle that has passed its self-test on this machine. Threads may share it."""
@@ -76,11 +78,16 @@ class Model(ABC):
             except ImageError as error:
                 return Result.failed(printable(path), printable(str(error)))
 
-        with ThreadPoolExecutor(self.threads, "gramscope-files") as pool:
+        # Once glibc has seen a block this large freed, it reuses frame-sized ones instead of
+        # handing them back to the kernel, whose fresh pages cost a fifth of a file's time.
+        np.empty(_LARGE_BLOCK_BYTES, np.uint8)
+        # A spare worker fills the gaps in which another waits for Python's lock.
+        workers = self.threads + (self.threads == usable_cores())
+        with ThreadPoolExecutor(workers, "gramscope-files") as pool:
             running: deque[Future[Result]] = deque()
             for path in paths:
                 running.append(pool.submit(classify, path))
-                if len(running) > 2 * self.threads:
+                if len(running) > 2 * workers:
                     yield running.popleft().result()
             yield from (future.result() for future in running)
 

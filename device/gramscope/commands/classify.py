@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from PIL import TiffImagePlugin
 from pydantic import ValidationError
 
 from gramscope.commands.options import ModelPath, RuntimeName, UmPerPixel, VariantOption
@@ -80,6 +81,8 @@ def classify(
         raise GramscopeError("each plate is a report of its own; leave out --slide")
     if model.note:
         err.print(model.note, style="yellow")
+    # Pillow reads only our headers, and would otherwise list a TIFF's every strip, in Python.
+    TiffImagePlugin.READ_LIBTIFF = True
     results = model.classify_files(files, um_per_pixel=um_per_pixel, plating=plating)
     if overlay:
         results = _with_overlays(results, files, overlay)

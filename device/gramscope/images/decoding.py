@@ -138,7 +138,8 @@ def check_size(width: int, height: int) -> None:
 def _check_header(content: bytes) -> Image.Image:
     """Refuse what must not be decoded."""
     try:
-        header = Image.open(io.BytesIO(content), formats=_FORMATS)
+        # Given a bare BytesIO, Pillow copies all of it to learn its length.
+        header = Image.open(io.BufferedReader(io.BytesIO(content)), formats=_FORMATS)
     except Image.DecompressionBombError as error:
         raise ImageError(f"the image is too large: {_TOO_LARGE}") from error
     except (OSError, ValueError) as error:
