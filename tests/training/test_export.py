@@ -14,7 +14,7 @@ from gramscope.bundle.archive import read_bundle
 from gramscope.bundle.manifest import Score
 from gramscope.reading.result import Organism, Result
 from gramscope.simulator import SPECIES, draw_field
-from gramscope_export import exporter
+from gramscope_export import bundling
 from gramscope_export.gate import Showing, find_fault
 from gramscope_export.probes import Probe
 from gramscope_training.data.dataset import Frame
@@ -60,11 +60,11 @@ def test_a_spoilt_variant_is_left_out_with_the_reason(command, run, tmp_path, mo
     def with_classes_swapped(name, model, calibration):
         model = onnx.load_from_string(model.SerializeToString())
         if name == "int8":
-            (head,) = (each for each in model.graph.initializer if each.name == "head.weight")
-            head.raw_data = onnx.numpy_helper.to_array(head)[::-1].tobytes()
+            (head,) = (each for each in model.graph.initializer if each.dims[1:] == [len(SPECIES)])
+            head.raw_data = onnx.numpy_helper.to_array(head)[:, ::-1].tobytes()
         yield model.SerializeToString()
 
-    monkeypatch.setattr(exporter, "candidates", with_classes_swapped)
+    monkeypatch.setattr(bundling, "candidates", with_classes_swapped)
     (tmp_path / "table.toml").write_text(
         f'"{SPECIES[0]}" = {{ gram = "negative", shape = "rods" }}'
     )
