@@ -70,7 +70,11 @@ def read_image_bytes(path: Path) -> bytes:
 
 def decode_image(content: bytes) -> Pixels:
     """Decode a file's bytes as `read_image` does. Raises `ImageError`."""
-    tiff_tags = getattr(_check_header(content), "tag_v2", {})
+    return _decode(content, _check_header(content))
+
+
+def _decode(content: bytes, header: Image.Image) -> Pixels:
+    tiff_tags = getattr(header, "tag_v2", {})
     try:
         # OpenCV is far slower on these, darkens them by their alpha, and scrambles 16-bit planes.
         if tiff_tags.get(Tag.PhotometricInterpretation) == _TIFF_RGB:
@@ -95,7 +99,7 @@ def decode_reduced(content: bytes, least_px: int) -> tuple[Pixels, tuple[int, in
     header = _check_header(content)
     step = next((step for step in _REDUCED if min(header.size) >= step * least_px), 1)
     if step == 1 or header.format not in ("JPEG", "MPO"):
-        frame = decode_image(content)
+        frame = _decode(content, header)
         return frame, (frame.shape[1], frame.shape[0]), 1
     pixels = cv2.imdecode(np.frombuffer(content, np.uint8), _REDUCED[step] | cv2.IMREAD_COLOR_RGB)
     if pixels is None:

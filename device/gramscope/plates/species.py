@@ -1,10 +1,10 @@
 """Names colonies from their traits, or declines to."""
 
-import io
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
+from gramscope.bundle.arrays import pack_arrays, unpack_arrays
 from gramscope.bundle.zips import ZIP_ERRORS
 from gramscope.errors import BundleError
 from gramscope.plates.dish import Doubles
@@ -65,14 +65,12 @@ class Species:
         return np.asarray(points * self.spread)
 
     def to_bytes(self) -> bytes:
-        buffer = io.BytesIO()
-        np.savez(buffer, **asdict(self))
-        return buffer.getvalue()
+        return pack_arrays(vars(self))
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "Species":
         try:
-            with np.load(io.BytesIO(content)) as arrays:
-                return cls(**{name: arrays[name].astype(float) for name in arrays})
+            arrays = unpack_arrays(content)
+            return cls(**{name: values.astype(float) for name, values in arrays.items()})
         except (*ZIP_ERRORS, TypeError) as error:
             raise BundleError("the bundle's species are damaged; export it again") from error

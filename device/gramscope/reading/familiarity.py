@@ -6,13 +6,13 @@ scaled so that an unseen frame of that class typically scores 1. A bundle's netw
 embedding, which makes the scatter within classes alike in every direction.
 """
 
-import io
 import zipfile
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gramscope.bundle.arrays import pack_arrays, unpack_arrays
 from gramscope.errors import BundleError
 
 Floats = NDArray[np.float32]
@@ -67,14 +67,12 @@ class Familiarity:
         return np.asarray(offset - parts / max(parts.sum(), 1) @ towards)
 
     def to_bytes(self) -> bytes:
-        buffer = io.BytesIO()
-        np.savez(buffer, **vars(self))
-        return buffer.getvalue()
+        return pack_arrays(vars(self))
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "Familiarity":
         try:
-            return cls(**np.load(io.BytesIO(content), allow_pickle=False))
+            return cls(**unpack_arrays(content))
         except (ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
             raise BundleError(
                 f"the bundle's class statistics can't be read ({error}); export it again"
